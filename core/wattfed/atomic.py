@@ -1,0 +1,33 @@
+"""Writes that leave either the old file or the new one, whatever happens in between."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from wattfed.errors import StateError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A scratch path that is synced and takes the place of `path` if the block succeeds."""
+    scratch = path.with_name(f".{secrets.token_hex(8)}.tmp")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        with scratch.open("rb+") as file:
+            os.fsync(file)
+        scratch.replace(path)
+    except OSError as error:
+        raise StateError(f"{path} cannot be written: {error.strerror or error}.") from error
+    finally:
+        if scratch.exists():
+            scratch.unlink()
+
+
+def write(path: Path, content: bytes, mode: int = 0o666) -> None:
+    """Replace `path` with `content`. Pass `mode=0o600` for a secret."""
+    with replacing(path) as scratch:
+        scratch.touch(mode)
+        scratch.write_bytes(content)

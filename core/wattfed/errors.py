@@ -1,0 +1,48 @@
+"""Errors that a user can cure. Each message names the place, the cause and the cure."""
+
+from pydantic import ValidationError
+
+
+class WattfedError(Exception):
+    """The base of every error that the commands print without a traceback."""
+
+
+class ReadingsError(WattfedError):
+    """A readings, households or weather file cannot be understood."""
+
+
+class SettingsError(WattfedError):
+    """The settings of a run or a service are wrong."""
+
+
+class StateError(WattfedError):
+    """A stored model, state file or database cannot be opened or written."""
+
+
+class NotFoundError(WattfedError):
+    """No run, agent, household or token has this name."""
+
+
+class ConflictError(WattfedError):
+    """The request is well formed, but the present state rules it out."""
+
+
+class ErasedError(WattfedError):
+    """The household was erased, and has not been restored."""
+
+
+class UnauthenticatedError(WattfedError):
+    """The token, credential or invitation is missing, unknown, spent or revoked."""
+
+
+class ForbiddenError(WattfedError):
+    """The caller is known, but may not do this."""
+
+
+def explain(error: ValidationError) -> str:
+    """Pydantic's findings on one line. Inputs are left out, since they may be secrets."""
+    findings = (
+        (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, "))
+        for item in error.errors()
+    )
+    return "; ".join(f"{place}: {message}" if place else message for place, message in findings)

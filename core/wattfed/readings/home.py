@@ -1,0 +1,62 @@
+"""One household with its readings."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import polars as pl
+
+from wattfed.errors import ReadingsError
+from wattfed.readings.households import Household
+from wattfed.vocabulary import NOT_APPLIANCES
+
+WEATHER_COLUMNS = ("temperature_c", "humidity_pct")
+
+
+def appliances_in(columns: Iterable[str]) -> list[str]:
+    names = (column.removesuffix("_kwh") for column in columns if column.endswith("_kwh"))
+    return [name for name in names if name not in NOT_APPLIANCES]
+
+
+@dataclass(frozen=True)
+class Home:
+    """`table` has the readings table's columns, less `household` and plus `duration_s`.
+
+    Its rows are in order of time and do not overlap. Every column after `timestamp` is a float,
+    and one that holds only nulls is left out, except for `total_kwh`.
+    """
+
+    household: Household
+    table: pl.DataFrame
+
+    @property
+    def id(self) -> str:
+        return self.household.id
+
+    @property
+    def timezone(self) -> str:
+        if self.household.timezone is None:
+            raise ReadingsError(
+                f"The time zone of {self.id} is unknown, and its days and hours depend on it. "
+                "Pass --timezone, or give the households table a timezone column."
+            )
+        return self.household.timezone
+
+    @property
+    def appliances(self) -> list[str]:
+        """The appliances that have readings."""
+        return appliances_in(self.table.columns)
+
+
+def without_empty_columns(table: pl.DataFrame) -> pl.DataFrame:
+    return table.select(c.name for c in table if c.name == "total_kwh" or c.null_count() < len(c))
+
+
+def overlay(older: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
+    """Two tables of one home as one. From its first reading to its last, `newer` replaces `older`."""
+    end = pl.col("timestamp") + pl.duration(seconds=pl.col("duration_s").cast(pl.Int64))
+    first, last = newer.drop_nulls("total_kwh").select(pl.col("timestamp").min(), end.max().alias("end")).row(0)
+    if first is None:
+        return older
+    kept = older.filter((end <= first) | (pl.col("timestamp") >= last))
+    inside = newer.filter(pl.col("timestamp").is_between(first, last, closed="left"))
+    return without_empty_columns(pl.concat([kept, inside], how="diagonal").sort("timestamp"))

@@ -1,0 +1,54 @@
+"""What is known of a household besides its readings, and the table that says it."""
+
+from pathlib import Path
+
+from pydantic import BaseModel, Field, ValidationError
+
+from wattfed.errors import explain
+from wattfed.readings import cells
+from wattfed.readings.sheet import LINE, open_sheet
+from wattfed.vocabulary import Name, Share, Zone
+
+
+
+class Household(BaseModel, frozen=True):
+    id: Name
+    timezone: Zone | None = None
+    latitude: float | None = Field(None, ge=-90, le=90)
+    longitude: float | None = Field(None, ge=-180, le=180)
+    agent: Name | None = None
+    share: Share | None = None
+    owns: dict[str, bool] = {}
+    """The ownership answers that were given, by appliance."""
+    attributes: dict[str, str] = {}
+
+
+def read_households(path: Path) -> dict[str, Household]:
+    sheet = open_sheet(path, lambda names: "household" in names, "a household column")
+    questions = [name for name in sheet.columns if name.startswith("has_")]
+    coordinates = [name for name in sheet.columns if name in {"latitude", "longitude"}]
+    households: dict[str, Household] = {}
+    for batch in sheet.batches():
+        sheet.refuse(batch, batch["household"].is_null(), "household", "names no household.")
+        batch = batch.with_columns(
+            *(cells.answers(sheet, batch, name) for name in questions),
+            *(cells.numbers(sheet, batch, name) for name in coordinates),
+        )
+        for line, row in zip(batch[LINE], batch.select(sheet.columns).iter_rows(named=True), strict=True):
+            try:
+                household = _household({name: cell for name, cell in row.items() if cell is not None})
+            except ValidationError as error:
+                raise sheet.error(line, f"{explain(error)}.") from error
+            if households.setdefault(household.id, household) != household:
+                raise sheet.error(line, f"{household.id} is listed again with other answers. Keep one row.")
+    return households
+
+
+def _household(row: dict[str, object]) -> Household:
+    owns = {name.removeprefix("has_"): row.pop(name) for name in list(row) if name.startswith("has_")}
+    text = {name: str(cell) for name, cell in row.items()}
+    if "share" in text:
+        text["share"] = text["share"].lower()
+    known = ("timezone", "latitude", "longitude", "agent", "share")
+    fields = {"id": text.pop("household")} | {name: text.pop(name) for name in known if name in text}
+    return Household.model_validate(fields | {"owns": owns, "attributes": text})

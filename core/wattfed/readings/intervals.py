@@ -1,0 +1,73 @@
+"""How long each reading lasts, and readings at any interval brought to the household's hours."""
+
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wattfed.readings.clock import HOUR_S
+from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
+
+Floats = NDArray[np.float64]
+_STEADY_ROWS = 12
+
+
+def durations_s(starts_s: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Each row's interval, told from the spacing of sorted stamps.
+
+    A spacing that holds for twelve rows is the interval from there on, so a meter may change it.
+    Any other long step is a gap.
+    """
+    steps = np.diff(starts_s)
+    if not len(steps):
+        return np.full(len(starts_s), HOUR_S)
+    run_starts = np.flatnonzero(np.diff(steps, prepend=-1))
+    run_lengths = np.diff(run_starts, append=len(steps))
+    steady = run_starts[run_lengths >= _STEADY_ROWS]
+    if len(steady):
+        latest = np.searchsorted(steady, np.arange(len(starts_s)), side="right") - 1
+        interval = steps[steady[np.maximum(latest, 0)]]
+    else:
+        values, counts = np.unique(steps, return_counts=True)
+        interval = np.full(len(starts_s), values[counts.argmax()])
+    return np.minimum(interval, np.append(steps, interval[-1]))
+
+
+def hourly(home: Home, step_s: int = HOUR_S) -> Home:
+    """The home with one row for every hour of its clock, or every `step_s`, from its first reading to its last.
+
+    Energy is conserved: a reading that straddles two hours is split in proportion. An hour that
+    readings cover only in part is unknown.
+    """
+    table = home.table
+    starts = table["timestamp"].dt.epoch("s").to_numpy()
+    durations = table["duration_s"].to_numpy()
+    offset = table["timestamp"][0].astimezone(ZoneInfo(home.timezone)).utcoffset().total_seconds()
+    first = starts[0] - (starts[0] + int(offset)) % step_s
+    edges = np.arange(first, starts[-1] + int(durations[-1]) + step_s, step_s)
+    if np.array_equal(starts, edges[:-1]) and (durations == step_s).all():
+        return home
+    # The row in which each edge falls, and how much of that row lies before the edge.
+    row = np.maximum(np.searchsorted(starts, edges, side="right") - 1, 0)
+    passed = np.clip((edges - starts[row]) / durations[row], 0, 1)
+
+    def between_edges(amounts: Floats) -> Floats:
+        return np.diff(np.cumsum(amounts)[row] - (1 - passed) * amounts[row])
+
+    columns = {}
+    for column in table.drop("timestamp", "duration_s"):
+        values = column.fill_null(0).to_numpy()
+        covered_s = between_edges(durations * column.is_not_null().to_numpy())
+        if column.name in WEATHER_COLUMNS:
+            mean = between_edges(values * durations) / np.maximum(covered_s, 0.5)
+            result = np.where(covered_s > 0.5, mean, np.nan)
+        elif column.name == "estimated":
+            result = (between_edges(values) > 1e-6).astype(float)
+        else:
+            result = np.where(covered_s > step_s - 0.5, between_edges(values), np.nan)
+        # Rounding drops the noise of the running sum, so an hour does not depend on what came before it.
+        columns[column.name] = result.round(7) + 0.0
+    times = pl.Series("timestamp", edges[:-1] * 1_000_000).cast(pl.Datetime("us", "UTC"))
+    hours = pl.DataFrame({"timestamp": times, **columns}, nan_to_null=True)
+    return Home(home.household, without_empty_columns(hours.with_columns(duration_s=float(step_s))))

@@ -1,0 +1,70 @@
+"""Tables written as CSV or Parquet, a home at a time."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import polars as pl
+
+from wattfed import atomic
+from wattfed.errors import SettingsError
+from wattfed.readings.home import Home
+from wattfed.readings.households import Household
+
+_PART_ROWS = 100_000
+
+
+def as_csv(table: pl.DataFrame, *, header: bool) -> bytes:
+    """A spreadsheet would run text that starts like a formula, so such a cell gets a leading apostrophe."""
+    inert = table.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'${1}"))
+    return inert.write_csv(include_header=header, datetime_format="%Y-%m-%dT%H:%M:%SZ").encode()
+
+
+def check_output(path: Path) -> None:
+    if path.suffix.lower() not in {".csv", ".parquet"}:
+        raise SettingsError(f"{path}: the output's name must end in .csv or .parquet.")
+
+
+def write_tables(tables: Iterable[pl.DataFrame], path: Path) -> None:
+    """Write the tables one after another. For CSV they must have the same columns. Nothing is left on failure."""
+    check_output(path)
+    with atomic.replacing(path) as scratch:
+        if path.suffix.lower() == ".csv":
+            with scratch.open("wb") as file:
+                for number, table in enumerate(tables):
+                    file.write(as_csv(table, header=number == 0))
+            return
+        with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
+            parts = []
+            for number, part in enumerate(_gathered(tables)):
+                part.write_ipc(name := Path(folder, str(number)), compression="lz4")
+                parts.append(pl.scan_ipc(name, glob=False))
+            pl.concat(parts, how="diagonal", parallel=False).sink_parquet(scratch)
+
+
+def _gathered(tables: Iterable[pl.DataFrame]) -> Iterable[pl.DataFrame]:
+    waiting: list[pl.DataFrame] = []
+    rows = 0
+    for table in tables:
+        if rows >= _PART_ROWS:
+            yield pl.concat(waiting, how="diagonal")
+            waiting, rows = [], 0
+        waiting.append(table)
+        rows += len(table)
+    yield pl.concat(waiting, how="diagonal")
+
+
+def readings_table(home: Home) -> pl.DataFrame:
+    """The home as rows of the readings table."""
+    return home.table.select(pl.lit(home.id).alias("household"), pl.exclude("duration_s"))
+
+
+def households_table(households: Iterable[Household]) -> pl.DataFrame:
+    rows = [
+        {"household": household.id}
+        | household.model_dump(exclude={"id", "owns", "attributes"}, exclude_none=True)
+        | {f"has_{name}": "yes" if owned else "no" for name, owned in household.owns.items()}
+        | household.attributes
+        for household in households
+    ]
+    return pl.DataFrame(rows, infer_schema_length=None)

@@ -1,0 +1,105 @@
+"""`read`: the homes in some files, handed out one at a time."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
+from os import PathLike
+from pathlib import Path
+
+import polars as pl
+from pydantic import BaseModel, ValidationError
+
+from wattfed.errors import ReadingsError, SettingsError, explain
+from wattfed.readings.cells import DateOrder
+from wattfed.readings.home import Home, overlay
+from wattfed.readings.households import Household, read_households
+from wattfed.readings.table import TableFile
+from wattfed.readings.weather import read_weather, with_weather
+from wattfed.vocabulary import Name, Zone
+
+DEFAULT_HOUSEHOLD = "home"
+_SUFFIXES = {".csv", ".tsv", ".parquet"}
+
+
+class ReadOptions(BaseModel, frozen=True, extra="forbid"):
+    households: Path | None = None
+    """The households table."""
+    household: Name | None = None
+    """The id of a file's one home, or the one home to take from a file of several."""
+    timezone: Zone | None = None
+    """The zone of homes that have none in the households table, and of stamps that state none."""
+    weather: Path | None = None
+    weather_timezone: Zone | None = None
+    date_order: DateOrder | None = None
+
+
+class Readings:
+    """Homes in order of id. Each is loaded when it is asked for, so memory holds one at a time."""
+
+    def __init__(self, households: Mapping[str, Household], load: Callable[[str], pl.DataFrame]) -> None:
+        self.households = dict(sorted(households.items()))
+        self._load = load
+
+    @classmethod
+    def of(cls, homes: Iterable[Home]) -> "Readings":
+        by_id = {home.id: home for home in homes}
+        return cls({id_: home.household for id_, home in by_id.items()}, lambda id_: by_id[id_].table)
+
+    def __len__(self) -> int:
+        return len(self.households)
+
+    def __getitem__(self, household: str) -> Home:
+        return Home(self.households[household], self._load(household))
+
+    def __iter__(self) -> Iterator[Home]:
+        return (self[household] for household in self.households)
+
+    def only(self, households: Iterable[str]) -> "Readings":
+        return Readings({id_: self.households[id_] for id_ in households}, self._load)
+
+
+def read(*paths: str | PathLike[str], **options: object) -> Readings:
+    """Read files or folders of readings. The keywords are the fields of `ReadOptions`."""
+    try:
+        checked = ReadOptions.model_validate(options)
+    except ValidationError as error:
+        raise SettingsError(f"{explain(error)}.") from error
+    return read_files([Path(path) for path in paths], checked)
+
+
+def files_in(paths: Iterable[Path], options: ReadOptions) -> list[Path]:
+    """The readings files that `paths` stand for: a folder is its tables, less the households and weather."""
+    beside = {path.resolve() for path in (options.households, options.weather) if path}
+
+    def is_readings(file: Path) -> bool:
+        hidden = file.name.startswith((".", "~$"))
+        return file.suffix.lower() in _SUFFIXES and not hidden and file.resolve() not in beside
+
+    return [f for path in paths for f in (sorted(filter(is_readings, path.iterdir())) if path.is_dir() else [path])]
+
+
+def read_files(paths: Iterable[Path], options: ReadOptions, default_id: str = DEFAULT_HOUSEHOLD) -> Readings:
+    listed = read_households(options.households) if options.households else {}
+    own_id = options.household or (next(iter(listed)) if len(listed) == 1 else default_id)
+    files = [TableFile(path, own_id, options.timezone, options.date_order) for path in files_in(paths, options)]
+    if not files:
+        raise ReadingsError("No readings files were found. Pass CSV or Parquet files, or a folder of them.")
+    ids = {id_ for file in files for id_ in file.households}
+    if options.household:
+        if options.household not in ids:
+            raise ReadingsError(f"The readings have no household {options.household}.")
+        ids = {options.household}
+    weather = None
+    if options.weather:
+        weather = read_weather(options.weather, options.weather_timezone, options.date_order)
+
+    def describe(id_: str) -> Household:
+        household = listed.get(id_) or Household(id=id_)
+        return household.model_copy(update={"timezone": household.timezone or options.timezone})
+
+    def load(id_: str) -> pl.DataFrame:
+        tables = [file.table(id_) for file in files if id_ in file.households]
+        # Where downloads overlap, the one that reaches later holds the utility's corrections.
+        table = reduce(overlay, sorted(tables, key=lambda table: table["timestamp"][-1]))
+        return table if weather is None else with_weather(table, weather)
+
+    return Readings({id_: describe(id_) for id_ in ids}, load)

@@ -1,0 +1,56 @@
+"""The names that files, settings, the wire and the database have in common."""
+
+from functools import cache
+from typing import Annotated, Literal, get_args
+from zoneinfo import available_timezones
+
+from pydantic import AfterValidator, StringConstraints
+
+Resolution = Literal["month", "day", "hour"]
+Share = Literal["none", "month", "day", "hour"]
+RESOLUTIONS: tuple[Resolution, ...] = get_args(Resolution)
+SHARES: tuple[Share, ...] = get_args(Share)
+
+OTHER = "other"
+NOT_APPLIANCES = frozenset({"total", "export", "generation", "load", OTHER})
+MAX_APPLIANCES = 64
+MAX_NAME_LENGTH = 128
+
+
+def shared_resolutions(share: Share) -> tuple[Resolution, ...]:
+    """What a household publishes at a sharing level: that resolution and every coarser one."""
+    return RESOLUTIONS[: SHARES.index(share)]
+
+
+def check_name(name: str) -> str:
+    """Household ids and agent names are free text, so long as one fits in a URL's path."""
+    if not 0 < len(name) <= MAX_NAME_LENGTH or not name.isprintable() or "/" in name or name in {".", ".."}:
+        raise ValueError(
+            f"{name[:40]!r} cannot be a name: use 1 to {MAX_NAME_LENGTH} printable characters, without a slash"
+        )
+    return name
+
+
+def _check_appliance(name: str) -> str:
+    if name in NOT_APPLIANCES:
+        raise ValueError(f"{name!r} is a column of its own, and cannot name an appliance")
+    return name
+
+
+@cache
+def _zones() -> dict[str, str]:
+    # "localtime" is the machine's own zone, which is never assumed.
+    return {name.lower(): name for name in available_timezones() - {"localtime", "Factory"}}
+
+
+def _check_zone(name: str) -> str:
+    """The IANA spelling of a zone's name."""
+    if (zone := _zones().get(name.strip().lower())) is None:
+        raise ValueError(f'"{name}" is not a time zone. Use an IANA name such as Europe/Dublin')
+    return zone
+
+
+Zone = Annotated[str, AfterValidator(_check_zone)]
+Name = Annotated[str, AfterValidator(check_name)]
+PartName = Annotated[str, StringConstraints(pattern=r"^\w+$", max_length=64)]
+ApplianceName = Annotated[PartName, AfterValidator(_check_appliance)]
