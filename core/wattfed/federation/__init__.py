@@ -1,0 +1,1 @@
+"""Algorithms and the run's state machine: no I/O, and no knowledge of the task."""

@@ -1,0 +1,60 @@
+"""An algorithm is one class with its coordinator half and its agent half."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from wattfed.federation.learner import Learner, LocalWork, Weights
+
+
+@dataclass(frozen=True)
+class Situation:
+    """What the coordinator knows when it plans a round."""
+
+    seed: int
+    round: int
+    coins_tossed: int
+    epochs_left: int
+    learning_rate: float
+    agents: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Plan:
+    agents: tuple[str, ...]
+    epochs: int
+    pull: float
+    """How far agents move toward the shared model once the round is over: 0 is not at all, 1 the whole way."""
+    coins: str = ""
+    """The round's coin flips in order: `L` for a local step and `A` for an aggregation."""
+
+
+class Algorithm(BaseModel, ABC, frozen=True, extra="forbid"):
+    """Its fields are its settings. It keeps no state: the run does, so that it can be stored and resumed."""
+
+    name: str
+    local_epochs: int = Field(1, ge=1, le=1000, description="Epochs in one local step.")
+
+    # The coordinator's half
+
+    @abstractmethod
+    def plan(self, situation: Situation) -> Plan: ...
+
+    def weight(self, samples: int) -> float:
+        """An agent's weight in the mean of the updates."""
+        return 1.0
+
+    def advance(self, shared: Weights, update: Weights, memory: Weights | None) -> tuple[Weights, Weights | None]:
+        """The next shared model, given the mean update, and what to remember for the next round."""
+        return shared + update, None
+
+    # The agent's half
+
+    def train(self, learner: Learner, start: Weights, work: LocalWork) -> Weights:
+        return learner.train(start, work)
+
+
+def pull_toward(own: Weights | None, shared: Weights, pull: float) -> Weights:
+    """Move an agent's model part of the way to the shared one. An agent without a model takes the shared one."""
+    return shared if own is None or pull == 1 else own + pull * (shared - own)

@@ -1,0 +1,40 @@
+"""What the federation needs of a task: something that trains and scores a flat vector."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+"""A whole model as one flat vector."""
+
+Scores = dict[str, float]
+"""Unit-free figures, pooled over an agent's homes and appliances."""
+
+
+@dataclass(frozen=True)
+class LocalWork:
+    epochs: range
+    """Which of the run's epochs to train, so that the learning rate can follow its schedule."""
+    seed: int
+    proximal: float = 0.0
+    """FedProx's μ: the loss gains μ/2 times the squared distance from the starting weights."""
+
+
+class Learner(Protocol):
+    """One agent's data under one run's settings."""
+
+    @property
+    def samples(self) -> int: ...
+
+    def train(self, weights: Weights, work: LocalWork) -> Weights: ...
+
+    def score(self, weights: Weights) -> Scores:
+        """Scores on held-out data; empty if there is none."""
+
+
+def seed_from(*parts: str | int) -> int:
+    """A seed that depends only on `parts`, in every process and on every machine."""
+    return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7])
