@@ -84,6 +84,9 @@ class Answer(BaseModel, frozen=True):
     """Why the update was refused, bounded or never counted."""
 
 
+NO_ANSWER = Answer(problem="no answer")
+
+
 class RoundRecord(BaseModel, frozen=True):
     number: int
     coins: str = Field(description="L2GD's flips in order: L for a local step, A for an aggregation.")
@@ -118,6 +121,7 @@ class Round:
         epochs = range(position.epochs, position.epochs + self.plan.epochs)
         self.order = Order(position.rounds + 1, epochs, position.pull)
         self.answers: dict[str, Answer] = {}
+        """Of the updates that count, and of any others that the caller notes here."""
         # In float64 a sum of float32 terms is as good as exact, so the order of arrival does not show.
         self._sum = np.zeros(len(state.shared))
         self._weight = 0.0
@@ -177,7 +181,7 @@ class Round:
             number=self.order.round,
             coins=self.plan.coins,
             epochs=self.plan.epochs,
-            agents={name: self.answers.get(name, Answer(problem="no answer")) for name in self.plan.agents},
+            agents={name: self.answers.get(name, NO_ANSWER) for name in self.plan.agents},
             scores=mean_scores(self.answers),
             bytes_down=bytes_down,
             bytes_up=bytes_up,

@@ -10,7 +10,6 @@ from wattfed.readings.sheet import LINE, open_sheet
 from wattfed.vocabulary import Name, Share, Zone
 
 
-
 class Household(BaseModel, frozen=True):
     id: Name
     timezone: Zone | None = None

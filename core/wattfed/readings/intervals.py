@@ -31,7 +31,7 @@ def durations_s(starts_s: NDArray[np.int64]) -> NDArray[np.int64]:
     else:
         values, counts = np.unique(steps, return_counts=True)
         interval = np.full(len(starts_s), values[counts.argmax()])
-    return np.minimum(interval, np.append(steps, interval[-1]))
+    return np.asarray(np.minimum(interval, np.append(steps, interval[-1])))
 
 
 def hourly(home: Home, step_s: int = HOUR_S) -> Home:
@@ -53,7 +53,7 @@ def hourly(home: Home, step_s: int = HOUR_S) -> Home:
     passed = np.clip((edges - starts[row]) / durations[row], 0, 1)
 
     def between_edges(amounts: Floats) -> Floats:
-        return np.diff(np.cumsum(amounts)[row] - (1 - passed) * amounts[row])
+        return np.asarray(np.diff(np.cumsum(amounts)[row] - (1 - passed) * amounts[row]))
 
     columns = {}
     for column in table.drop("timestamp", "duration_s"):

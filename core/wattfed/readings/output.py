@@ -10,17 +10,20 @@ from wattfed import atomic
 from wattfed.errors import SettingsError
 from wattfed.readings.home import Home
 from wattfed.readings.households import Household
+from wattfed.vocabulary import inert
 
 _PART_ROWS = 100_000
 
 
-def as_csv(table: pl.DataFrame, *, header: bool) -> bytes:
-    """A spreadsheet would run text that starts like a formula, so such a cell gets a leading apostrophe."""
-    inert = table.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r])", "'${1}"))
-    return inert.write_csv(include_header=header, datetime_format="%Y-%m-%dT%H:%M:%SZ").encode()
+def _as_csv(table: pl.DataFrame, *, header: bool) -> bytes:
+    texts = (column for column in table if column.dtype == pl.String)
+    safe = (text.replace({cell: inert(cell) for cell in text.unique().drop_nulls()}) for text in texts)
+    return table.with_columns(safe).write_csv(include_header=header, datetime_format="%Y-%m-%dT%H:%M:%SZ").encode()
 
 
-def check_output(path: Path) -> None:
+def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+    if path.resolve() in {each.resolve() for each in inputs if each}:
+        raise SettingsError(f"{path} is also an input, and would be overwritten. Choose another name.")
     if path.suffix.lower() not in {".csv", ".parquet"}:
         raise SettingsError(f"{path}: the output's name must end in .csv or .parquet.")
 
@@ -32,7 +35,7 @@ def write_tables(tables: Iterable[pl.DataFrame], path: Path) -> None:
         if path.suffix.lower() == ".csv":
             with scratch.open("wb") as file:
                 for number, table in enumerate(tables):
-                    file.write(as_csv(table, header=number == 0))
+                    file.write(_as_csv(table, header=number == 0))
             return
         with TemporaryDirectory(prefix=".", dir=path.parent) as folder:
             parts = []

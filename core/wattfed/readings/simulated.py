@@ -64,7 +64,7 @@ def _appliances(hour: Floats, temperature_c: Floats, rng: np.random.Generator) -
     kw = {name: idle + busy * around(*peaks) * on_days(0.85) for name, (idle, busy, peaks) in _HABITS.items()}
     kw["air_conditioner"] = 0.2 * np.maximum(temperature_c - rng.uniform(22, 25), 0)
     kw["furnace"] = 0.05 * np.maximum(rng.uniform(13, 16) - temperature_c, 0)
-    kw["refrigerator"] = 0.06 + 0.0015 * np.maximum(temperature_c, 0)
+    kw["refrigerator"] = 0.0015 * (40 + temperature_c).clip(min=0)
     kw["car"] = 3.3 * (around(rng.uniform(1, 3)) > 0.4) * on_days(0.5)
     kw["pool_pump"] = 1.1 * (around(rng.uniform(9, 12), width_h=2.5) > 0.5)
     return {name: power * rng.uniform(0.7, 1.3) * rng.gamma(40, 1 / 40, len(hour)) for name, power in kw.items()}

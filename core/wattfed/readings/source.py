@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 
 import polars as pl
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
-from wattfed.errors import ReadingsError, SettingsError, explain
+from wattfed.errors import ReadingsError, checked
 from wattfed.readings.cells import DateOrder
 from wattfed.readings.home import Home, overlay
 from wattfed.readings.households import Household, read_households
@@ -59,11 +59,7 @@ class Readings:
 
 def read(*paths: str | PathLike[str], **options: object) -> Readings:
     """Read files or folders of readings. The keywords are the fields of `ReadOptions`."""
-    try:
-        checked = ReadOptions.model_validate(options)
-    except ValidationError as error:
-        raise SettingsError(f"{explain(error)}.") from error
-    return read_files([Path(path) for path in paths], checked)
+    return read_files([Path(path) for path in paths], checked(ReadOptions, options))
 
 
 def files_in(paths: Iterable[Path], options: ReadOptions) -> list[Path]:
@@ -77,10 +73,35 @@ def files_in(paths: Iterable[Path], options: ReadOptions) -> list[Path]:
     return [f for path in paths for f in (sorted(filter(is_readings, path.iterdir())) if path.is_dir() else [path])]
 
 
-def read_files(paths: Iterable[Path], options: ReadOptions, default_id: str = DEFAULT_HOUSEHOLD) -> Readings:
-    listed = read_households(options.households) if options.households else {}
-    own_id = options.household or (next(iter(listed)) if len(listed) == 1 else default_id)
-    files = [TableFile(path, own_id, options.timezone, options.date_order) for path in files_in(paths, options)]
+class Context:
+    """What the options say of the homes, apart from their readings."""
+
+    def __init__(self, options: ReadOptions, default_id: str = DEFAULT_HOUSEHOLD) -> None:
+        self._options = options
+        self._listed = read_households(options.households) if options.households else {}
+        self._own_id = options.household or (next(iter(self._listed)) if len(self._listed) == 1 else default_id)
+
+    def open(self, path: Path) -> TableFile:
+        return TableFile(path, self._own_id, self._options.timezone, self._options.date_order)
+
+    def household(self, id_: str) -> Household:
+        household = self._listed.get(id_) or Household(id=id_)
+        return household.model_copy(update={"timezone": household.timezone or self._options.timezone})
+
+    def weather(self) -> pl.DataFrame | None:
+        options = self._options
+        return read_weather(options.weather, options.weather_timezone, options.date_order) if options.weather else None
+
+
+def combined(files: Iterable[TableFile], household: str) -> pl.DataFrame:
+    """Where downloads overlap, the one that reaches later wins: it holds the utility's corrections."""
+    tables = [file.table(household) for file in files if household in file.households]
+    return reduce(overlay, sorted(tables, key=lambda table: table["timestamp"][-1]))
+
+
+def read_files(paths: Iterable[Path], options: ReadOptions) -> Readings:
+    context = Context(options)
+    files = [context.open(path) for path in files_in(paths, options)]
     if not files:
         raise ReadingsError("No readings files were found. Pass CSV or Parquet files, or a folder of them.")
     ids = {id_ for file in files for id_ in file.households}
@@ -88,18 +109,10 @@ def read_files(paths: Iterable[Path], options: ReadOptions, default_id: str = DE
         if options.household not in ids:
             raise ReadingsError(f"The readings have no household {options.household}.")
         ids = {options.household}
-    weather = None
-    if options.weather:
-        weather = read_weather(options.weather, options.weather_timezone, options.date_order)
-
-    def describe(id_: str) -> Household:
-        household = listed.get(id_) or Household(id=id_)
-        return household.model_copy(update={"timezone": household.timezone or options.timezone})
+    weather = context.weather()
 
     def load(id_: str) -> pl.DataFrame:
-        tables = [file.table(id_) for file in files if id_ in file.households]
-        # Where downloads overlap, the one that reaches later holds the utility's corrections.
-        table = reduce(overlay, sorted(tables, key=lambda table: table["timestamp"][-1]))
+        table = combined(files, id_)
         return table if weather is None else with_weather(table, weather)
 
-    return Readings({id_: describe(id_) for id_ in ids}, load)
+    return Readings({id_: context.household(id_) for id_ in ids}, load)

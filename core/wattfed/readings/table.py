@@ -43,7 +43,7 @@ class TableFile:
     def _ids(self, batch: pl.DataFrame, default: str) -> pl.Series:
         if "household" not in batch.columns:
             return pl.repeat(default, len(batch), eager=True)
-        # The apostrophe is the one that `as_csv` puts before text that looks like a formula.
+        # The apostrophe is the one that `inert` puts before text that looks like a formula.
         ids = batch["household"].cast(pl.String).str.replace(r"^'([=+\-@])", "${1}")
         self._sheet.refuse(batch, ids.is_null(), "household", "names no household.")
         for name in set(ids.unique()) - self._spool.households:

@@ -1,0 +1,42 @@
+"""wattfed: where a home's electricity went, from its meter's readings.
+
+>>> import wattfed
+>>> readings = wattfed.read("readings.csv", timezone="Europe/Dublin")
+>>> trained = wattfed.train(readings)
+>>> months = wattfed.disaggregate(readings, trained, resolution="month")
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from wattfed.disaggregation.breakdown import disaggregate
+    from wattfed.disaggregation.evaluation import evaluate
+    from wattfed.errors import WattfedError
+    from wattfed.models import Models
+    from wattfed.readings.simulated import simulate
+    from wattfed.readings.source import Readings, read
+    from wattfed.settings import RunSettings
+    from wattfed.training import train
+
+__all__ = ["Models", "Readings", "RunSettings", "WattfedError", "disaggregate", "evaluate", "read", "simulate", "train"]
+
+# Imported on first use: the dashboard API must run without torch, and `wattfed --help` without anything.
+_MODULES = {
+    "Models": "models",
+    "Readings": "readings.source",
+    "RunSettings": "settings",
+    "WattfedError": "errors",
+    "disaggregate": "disaggregation.breakdown",
+    "evaluate": "disaggregation.evaluation",
+    "read": "readings.source",
+    "simulate": "readings.simulated",
+    "train": "training",
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'wattfed' has no attribute {name!r}")
+        return getattr(import_module(f"wattfed.{_MODULES[name]}"), name)

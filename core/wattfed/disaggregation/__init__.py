@@ -1,0 +1,1 @@
+"""Where the electricity went: features, networks, loss, metrics and breakdowns."""

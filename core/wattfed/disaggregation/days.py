@@ -1,0 +1,94 @@
+"""A home's hours laid on a grid of its own days, which is what the networks see."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wattfed.readings.home import Home
+from wattfed.readings.load import load_kwh
+from wattfed.readings.periods import wall_clock
+
+Grid = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True)
+class Days:
+    """Consecutive days of 24 cells; NaN is unknown.
+
+    A day of 23 hours has an empty cell. On a day of 25, one cell is the mean of two hours.
+    """
+
+    dates: NDArray[np.int32]
+    """(days,), counted from 1970."""
+    load_kwh: Grid
+    """(days, 24), like the weather."""
+    temperature_c: Grid
+    humidity_pct: Grid
+    appliances_kwh: Grid
+    """(days, 24, appliances): what may be trained on, so unknown where the load is unknown or estimated."""
+    owns: Grid
+    """(appliances,): 1 for yes, 0 for no."""
+    cells: NDArray[np.int64]
+    """(hours,): the place of each of the home's hours in the flattened grid."""
+
+    @property
+    def metered(self) -> Mask:
+        """(days,): whether a day has any appliance reading."""
+        return np.asarray(np.isfinite(self.appliances_kwh).any(axis=(1, 2)))
+
+
+def days_of(hours: Home, appliances: Sequence[str]) -> Days:
+    """`hours` is a home as `hourly` returns it."""
+    table = hours.table
+    local = table.select(wall_clock(pl.col("timestamp"), hours.timezone)).to_series()
+    clock_hours = local.dt.epoch("s").to_numpy() // 3600
+    first_day = clock_hours.min() // 24
+    cells = clock_hours - first_day * 24
+    count = cells.max() // 24 + 1
+    repeated = np.flatnonzero(np.diff(cells) == 0)
+
+    def grid(values: pl.Series | None) -> Grid:
+        flat = np.full(count * 24, np.nan, np.float32)
+        if values is not None:
+            numbers = values.to_numpy()
+            flat[cells] = numbers
+            first, second = numbers[repeated], numbers[repeated + 1]
+            flat[cells[repeated]] = (np.fmin(first, second) + np.fmax(first, second)) / 2
+        return flat.reshape(count, 24)
+
+    def column(name: str) -> Grid:
+        return grid(table.get_column(name, default=None))
+
+    load = grid(load_kwh(hours))
+    used = np.stack([column(f"{name}_kwh") for name in appliances], axis=-1).clip(min=0)
+    used[np.isnan(load) | (column("estimated") > 0)] = np.nan
+    return Days(
+        dates=np.arange(first_day, first_day + count, dtype=np.int32),
+        load_kwh=load,
+        temperature_c=column("temperature_c"),
+        humidity_pct=column("humidity_pct"),
+        appliances_kwh=used,
+        owns=np.array([hours.household.owns.get(name, np.nan) for name in appliances], np.float32),
+        cells=cells,
+    )
+
+
+def training_days(hours: Home) -> int:
+    """How many of the home's days have readings of its load and of any appliance."""
+    return int(days_of(hours, hours.appliances).metered.sum()) if hours.appliances else 0
+
+
+def held_out(days: Days, every_weeks: int) -> Mask:
+    """(days,): one in every so many of the weeks that have appliance readings, Monday to Sunday.
+
+    Whole weeks, since neighbouring days are too alike to test on. They are counted from the home's
+    first, so that new readings never move a week from one side to the other.
+    """
+    week = (days.dates + 3) // 7
+    if every_weeks < 2:
+        return np.zeros(len(week), bool)
+    return np.isin(week, np.unique(week[days.metered])[every_weeks // 2 :: every_weeks])

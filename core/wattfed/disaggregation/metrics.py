@@ -1,0 +1,96 @@
+"""MAE, RMSE, Eacc and NDE, from sums that can be added across hours, homes and appliances."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, NonNegativeFloat, NonNegativeInt
+
+from wattfed.federation.learner import Scores
+
+
+class Figures(BaseModel, frozen=True):
+    """A ratio is null where the true energy is zero."""
+
+    hours: int
+    mae_kwh: float
+    rmse_kwh: float
+    eacc: float | None = Field(description="1 − Σ|ŷ − y| / 2Σy. Always guessing zero scores 0.5.")
+    nde: float | None = Field(description="Σ(ŷ − y)² / Σy².")
+    energy_ratio: float | None = Field(description="Σŷ / Σy.")
+
+
+class Tally(BaseModel, frozen=True, allow_inf_nan=False):
+    """Sums over the hours in which an appliance was metered."""
+
+    hours: NonNegativeInt = 0
+    true_kwh: NonNegativeFloat = 0
+    true_squared: NonNegativeFloat = 0
+    estimated_kwh: float = 0
+    error_kwh: NonNegativeFloat = 0
+    error_squared: NonNegativeFloat = 0
+
+    def __add__(self, other: "Tally") -> "Tally":
+        return Tally(**{name: value + getattr(other, name) for name, value in self})
+
+    def figures(self) -> Figures:
+        used = self.true_kwh > 1e-9 and self.true_squared > 1e-18
+        return Figures(
+            hours=self.hours,
+            mae_kwh=self.error_kwh / max(self.hours, 1),
+            rmse_kwh=math.sqrt(self.error_squared / max(self.hours, 1)),
+            eacc=1 - self.error_kwh / (2 * self.true_kwh) if used else None,
+            nde=self.error_squared / self.true_squared if used else None,
+            energy_ratio=self.estimated_kwh / self.true_kwh if used else None,
+        )
+
+
+class Metrics(BaseModel, frozen=True):
+    pooled: Figures
+    appliances: dict[str, Figures]
+    nde_sum: float = Field(description="The sum of the appliances' NDE, which paper 1 prints as overall.")
+
+
+def tally(
+    estimated: NDArray[np.floating[Any]], true: NDArray[np.floating[Any]], names: Sequence[str]
+) -> dict[str, Tally]:
+    """Both arrays end in an axis of appliances. Cells whose truth is NaN do not count."""
+    tallies = {}
+    for place, name in enumerate(names):
+        metered = np.isfinite(true[..., place])
+        guess, actual = (array[..., place][metered].astype(np.float64) for array in (estimated, true))
+        if len(actual):
+            tallies[name] = Tally(
+                hours=len(actual),
+                true_kwh=actual.sum(),
+                true_squared=np.square(actual).sum(),
+                estimated_kwh=guess.sum(),
+                error_kwh=np.abs(guess - actual).sum(),
+                error_squared=np.square(guess - actual).sum(),
+            )
+    return tallies
+
+
+def pooled(homes: Iterable[Mapping[str, Tally]]) -> dict[str, Tally]:
+    total: dict[str, Tally] = {}
+    for home in homes:
+        for name, sums in home.items():
+            total[name] = total[name] + sums if name in total else sums
+    return dict(sorted(total.items()))
+
+
+def metrics_of(tallies: Mapping[str, Tally]) -> Metrics:
+    appliances = {name: sums.figures() for name, sums in tallies.items()}
+    return Metrics(
+        pooled=sum(tallies.values(), Tally()).figures(),
+        appliances=appliances,
+        nde_sum=sum(figures.nde or 0 for figures in appliances.values()),
+    )
+
+
+def unit_free(tallies: Mapping[str, Tally]) -> Scores:
+    """The figures that may cross gRPC: they tell neither how much a home uses nor what it owns."""
+    figures = sum(tallies.values(), Tally()).figures()
+    return {} if figures.eacc is None or figures.nde is None else {"eacc": figures.eacc, "nde": figures.nde}

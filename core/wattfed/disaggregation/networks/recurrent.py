@@ -1,0 +1,42 @@
+"""Paper 1's three networks. Each maps a day's features to its appliances' kWh, hour by hour."""
+
+import torch
+from torch import Tensor, nn
+
+from wattfed.disaggregation.networks.sparsemax import sparsemax
+
+
+def _dense(inputs: int, units: int, appliances: int) -> nn.Sequential:
+    return nn.Sequential(nn.Linear(inputs, units), nn.ReLU(), nn.Linear(units, appliances))
+
+
+class Seq2Seq(nn.Module):
+    """Bidirectional LSTM encoder and decoder, joined by sparsemax attention."""
+
+    def __init__(self, features: int, appliances: int, layers: int, units: int) -> None:
+        super().__init__()
+        self.encoder = nn.LSTM(features, units, layers, batch_first=True, bidirectional=True)
+        self.decoder = nn.LSTM(features, units, layers, batch_first=True, bidirectional=True)
+        self.head = _dense(4 * units, 2 * units, appliances)
+
+    def forward(self, features: Tensor) -> Tensor:
+        encoded, last_states = self.encoder(features)  # (days, 24, 2 units)
+        decoded, _ = self.decoder(features, last_states)  # (days, 24, 2 units)
+        context = sparsemax(decoded @ encoded.mT) @ encoded  # (days, 24, 2 units)
+        kwh: Tensor = self.head(torch.cat([context, decoded], dim=-1))  # (days, 24, appliances)
+        return kwh
+
+
+class Attentive(nn.Module):
+    """The baselines: one bidirectional LSTM or GRU, whose states attend to each other."""
+
+    def __init__(self, cell: type[nn.LSTM | nn.GRU], features: int, appliances: int, layers: int, units: int) -> None:
+        super().__init__()
+        self.encoder = cell(features, units, layers, batch_first=True, bidirectional=True)
+        self.head = _dense(4 * units, 2 * units, appliances)
+
+    def forward(self, features: Tensor) -> Tensor:
+        states, _ = self.encoder(features)  # (days, 24, 2 units)
+        context = (states @ states.mT).softmax(dim=-1) @ states
+        kwh: Tensor = self.head(torch.cat([context, states], dim=-1))  # (days, 24, appliances)
+        return kwh

@@ -1,0 +1,81 @@
+"""A torch network seen as a flat vector, and the training loop that every task uses."""
+
+import math
+from collections.abc import Callable, Sequence
+from threading import Lock
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wattfed.errors import StateError
+from wattfed.federation.learner import LocalWork, Weights, seed_from
+from wattfed.models import Layout, Model
+from wattfed.settings import RunSettings, TrainingSettings
+
+# torch draws initial weights from one generator for the whole process.
+_GLOBAL_GENERATOR = Lock()
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def seeded(build: Callable[[RunSettings], nn.Module], settings: RunSettings) -> nn.Module:
+    """The network with its initial weights, which depend only on the settings."""
+    with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed_from(settings.seed, "initial weights"))
+        return build(settings)
+
+
+def layout_of(network: nn.Module) -> Layout:
+    return tuple((name, tuple(tensor.shape)) for name, tensor in network.named_parameters())
+
+
+def weights_of(network: nn.Module) -> Weights:
+    return nn.utils.parameters_to_vector(network.parameters()).detach().cpu().numpy()
+
+
+@torch.no_grad()
+def load_weights(network: nn.Module, weights: Weights) -> None:
+    tensors = list(network.parameters())
+    for tensor, piece in zip(tensors, torch.tensor(weights).split([t.numel() for t in tensors]), strict=True):
+        tensor.copy_(piece.view_as(tensor))
+
+
+def check_layout(network: nn.Module, model: Model) -> None:
+    if layout_of(network) != model.layout:
+        raise StateError("The model's tensors do not fit the network that its settings describe.")
+
+
+def fit(
+    network: nn.Module,
+    examples: Callable[[np.random.Generator], Sequence[Tensor]],
+    loss: Callable[..., Tensor],
+    settings: TrainingSettings,
+    work: LocalWork,
+    of_epochs: int,
+) -> None:
+    """Train in place. `examples` gives an epoch's tensors, and `loss` takes a batch of each.
+
+    The optimizer starts afresh, so that an agent's whole state is its weights.
+    """
+    parameters = list(network.parameters())
+    anchors = [tensor.detach().clone() for tensor in parameters] if work.proximal else []
+    optimizer = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
+    rng = np.random.default_rng(work.seed)
+    network.train()
+    for epoch in work.epochs:
+        tensors = [tensor.to(parameters[0].device) for tensor in examples(rng)]
+        order = torch.from_numpy(rng.permutation(len(tensors[0]))).to(parameters[0].device)
+        batches = order.tensor_split(math.ceil(len(order) / settings.batch_size))
+        for number, rows in enumerate(batches):
+            if settings.schedule == "cosine":
+                done = (epoch + number / len(batches)) / of_epochs
+                optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 + math.cos(math.pi * done)) / 2
+            optimizer.zero_grad()
+            cost = loss(*(tensor[rows] for tensor in tensors))
+            for tensor, anchor in zip(parameters, anchors, strict=False):
+                cost = cost + work.proximal / 2 * (tensor - anchor).square().sum()
+            torch.autograd.backward(cost)
+            optimizer.step()

@@ -1,0 +1,115 @@
+"""A run's settings: one validated model, the same in TOML, in Python and in `POST /v1/runs`."""
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, Field, ValidationError, model_validator
+
+from wattfed.errors import SettingsError, explain
+from wattfed.federation.baselines import Centralized, LocalOnly
+from wattfed.federation.fedavg import FedAvg
+from wattfed.federation.fedprox import FedProx
+from wattfed.federation.l2gd import L2GD
+from wattfed.federation.rounds import Federation, Guards
+from wattfed.vocabulary import MAX_APPLIANCES, ApplianceName
+
+AnyAlgorithm = Annotated[L2GD | FedAvg | FedProx | LocalOnly | Centralized, Field(discriminator="name")]
+
+
+class _Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    pass
+
+
+class ModelSettings(_Section, frozen=True):
+    name: Literal["seq2seq", "bilstm", "gru"] = "seq2seq"
+    layers: int = Field(1, ge=1, le=8)
+    units: int = Field(48, ge=1, le=256)
+    weather: bool = Field(True, description="Whether temperature and humidity are inputs.")
+
+
+class TrainingSettings(_Section, frozen=True):
+    learning_rate: float = Field(0.006, gt=0, le=1)
+    schedule: Literal["cosine", "constant"] = "cosine"
+    batch_size: int = Field(64, ge=1, le=65536)
+    household_epochs: int = Field(5, ge=0, le=1000, description="Fine-tuning on each sub-metered home.")
+    holdout_every_weeks: int = Field(8, ge=0, description="One week in this many is held out; 0 for none.")
+
+
+class RoundSettings(_Section, frozen=True):
+    min_agents: int = Field(1, ge=1, le=10**6, description="The run waits for this many agents that can train.")
+    deadline_s: float = Field(120, gt=0, le=10**6, description="How long a round waits, for each of its epochs.")
+    quorum: float = Field(0.5, gt=0, le=1, description="The share of its agents that a round needs to close.")
+
+
+_PAPER: dict[str, Any] = {
+    "epochs": 45,
+    "model": {"name": "seq2seq", "layers": 5, "units": 128},
+    "training": {"learning_rate": 0.001, "schedule": "constant", "household_epochs": 0},
+    "rounds": {"deadline_s": 900},
+}
+_PAPER_FEDPROX = {"algorithm": {"mu": 1e-4}}
+
+
+def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings `over` laid on `under`, section by section."""
+    both = {**under, **over}
+    for name in under.keys() & over.keys():
+        if isinstance(under[name], Mapping) and isinstance(over[name], Mapping):
+            both[name] = {**under[name], **over[name]}
+    return both
+
+
+class RunSettings(_Section, frozen=True):
+    task: Literal["disaggregate"] = "disaggregate"
+    preset: Literal["default", "paper"] = Field("default", description="Supplies whatever is not given.")
+    seed: int = Field(0, ge=0, lt=2**53)
+    epochs: int = Field(40, ge=1, le=100_000, description="The run's budget: local epochs of each agent.")
+    appliances: tuple[ApplianceName, ...] = Field(
+        (), max_length=MAX_APPLIANCES, description="`train` and `up` take them from the readings if not given."
+    )
+    recompute: bool = Field(False, description="Whether agents compute finished months again with this run's model.")
+    model: ModelSettings = ModelSettings()
+    algorithm: AnyAlgorithm = L2GD()
+    training: TrainingSettings = TrainingSettings()
+    rounds: RoundSettings = RoundSettings()
+    guards: Guards = Guards()
+
+    @model_validator(mode="before")
+    @classmethod
+    def _apply_preset(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping):
+            return given
+        given = merged({"algorithm": {"name": "l2gd"}}, given)
+        if given.get("preset") != "paper":
+            return given
+        fedprox = isinstance(given["algorithm"], Mapping) and given["algorithm"]["name"] == "fedprox"
+        return merged(_PAPER | (_PAPER_FEDPROX if fedprox else {}), given)
+
+    @model_validator(mode="after")
+    def _distinct_appliances(self) -> Self:
+        if len(set(self.appliances)) < len(self.appliances):
+            raise ValueError("appliances: each may be named only once")
+        return self
+
+    @classmethod
+    def load(cls, path: Path | None = None, **overrides: Any) -> Self:
+        """The settings in a TOML file, if there is one, under `overrides`."""
+        try:
+            given = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+            return cls.model_validate(merged(given, overrides))
+        except OSError as error:
+            raise SettingsError(f"{path} cannot be read: {error.strerror}.") from error
+        except ValidationError as error:
+            raise SettingsError(f"{path or 'Settings'}: {explain(error)}.") from error
+        except ValueError as error:
+            raise SettingsError(f"{path} is not TOML: {error}.") from error
+
+    def replace(self, **changes: Any) -> "RunSettings":
+        """A checked copy. A dictionary changes only those keys of its section."""
+        return RunSettings.load(None, **merged(self.model_dump(), changes))
+
+    @property
+    def federation(self) -> Federation:
+        return Federation(self.algorithm, self.seed, self.epochs, self.training.learning_rate, self.guards)
