@@ -31,3 +31,10 @@ def write(path: Path, content: bytes, mode: int = 0o666) -> None:
     with replacing(path) as scratch:
         scratch.touch(mode)
         scratch.write_bytes(content)
+
+
+def check_writable(folder: Path) -> None:
+    """For before long work whose result goes there."""
+    nearest = next(path for path in (folder.resolve(), *folder.resolve().parents) if path.exists())
+    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
+        raise StateError(f"{folder} cannot be written. Choose another place.")

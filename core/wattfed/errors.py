@@ -1,6 +1,12 @@
 """Errors that a user can cure. Each message names the place, the cause and the cure."""
 
-from pydantic import ValidationError
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Checked = TypeVar("Checked", bound="BaseModel")
 
 
 class WattfedError(Exception):
@@ -39,10 +45,23 @@ class ForbiddenError(WattfedError):
     """The caller is known, but may not do this."""
 
 
-def explain(error: ValidationError) -> str:
+class _Findings(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
+def explain(error: _Findings) -> str:
     """Pydantic's findings on one line. Inputs are left out, since they may be secrets."""
     findings = (
-        (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, "))
-        for item in error.errors()
+        (".".join(map(str, item["loc"])), item["msg"].removeprefix("Value error, ")) for item in error.errors()[:10]
     )
     return "; ".join(f"{place}: {message}" if place else message for place, message in findings)
+
+
+def checked(kind: type[Checked], values: object) -> Checked:
+    """Validate what a user gave."""
+    from pydantic import ValidationError
+
+    try:
+        return kind.model_validate(values)
+    except ValidationError as error:
+        raise SettingsError(f"{explain(error)}.") from error

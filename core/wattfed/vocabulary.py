@@ -1,5 +1,7 @@
 """The names that files, settings, the wire and the database have in common."""
 
+import hashlib
+import re
 from functools import cache
 from typing import Annotated, Literal, get_args
 from zoneinfo import available_timezones
@@ -20,6 +22,17 @@ MAX_NAME_LENGTH = 128
 def shared_resolutions(share: Share) -> tuple[Resolution, ...]:
     """What a household publishes at a sharing level: that resolution and every coarser one."""
     return RESOLUTIONS[: SHARES.index(share)]
+
+
+def inert(text: str) -> str:
+    """For a CSV cell. A spreadsheet would run text that starts like a formula, unless an apostrophe leads."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def file_name(name: str) -> str:
+    """A name as part of a path. A hash keeps apart those that differ in what a file system might not."""
+    readable = re.sub(r"[^a-z0-9_-]+", "_", name.lower())[:40]
+    return name if readable == name else f"{readable}.{hashlib.sha256(name.encode()).hexdigest()[:12]}"
 
 
 def check_name(name: str) -> str:

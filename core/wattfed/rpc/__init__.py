@@ -1,0 +1,1 @@
+"""The gRPC contract's generated stubs, TLS and invitations."""

@@ -1,0 +1,149 @@
+"""Agents: invitations, credentials and presence."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+from pydantic import BaseModel, Field
+
+from wattfed.errors import ConflictError, NotFoundError, UnauthenticatedError
+from wattfed.rpc.invitation import Invitation
+from wattfed.store import deployment
+from wattfed.store.database import upsert
+from wattfed.store.secrets import hashed, new_secret
+from wattfed.store.tables import agents, invitations, now
+from wattfed.vocabulary import Name
+
+HEARTBEAT = timedelta(seconds=20)
+MIN_CREDENTIAL_LENGTH = 32
+
+
+class Scope(BaseModel, frozen=True, extra="forbid"):
+    """The households that an agent may write."""
+
+    households: list[Name] = Field([], max_length=100_000)
+    prefix: Name | None = Field(None, description="Also any id that starts with this.")
+
+    def covers(self, household: str) -> bool:
+        return household in self.households or bool(self.prefix and household.startswith(self.prefix))
+
+
+class InvitationRequest(Scope, frozen=True):
+    """With neither households nor a prefix, the agent may write the one household that has its name."""
+
+    agent: Name
+    expires_in_hours: float = Field(72, gt=0, le=24 * 365)
+
+
+class Agent(BaseModel, frozen=True):
+    id: str
+    connected: bool
+    enrolled_at: datetime
+    revoked_at: datetime | None
+    last_seen_at: datetime | None
+    last_update_at: datetime | None
+    problem: str | None = Field(description="Why its last update was refused, bounded or dropped.")
+
+
+def invite(connection: sa.Connection, request: InvitationRequest) -> Invitation:
+    where = deployment.get(connection)
+    if where is None:
+        raise ConflictError("The coordinator has never run, so there is nothing to join. Start it first.")
+    _check_free(connection, request.agent)
+    ids = request.households or ([] if request.prefix else [request.agent])
+    secret = new_secret()
+    connection.execute(
+        invitations.insert().values(
+            secret_hash=hashed(secret),
+            agent=request.agent,
+            scope=Scope(households=ids, prefix=request.prefix).model_dump(),
+            expires_at=now() + timedelta(hours=request.expires_in_hours),
+        )
+    )
+    only = ids[0] if len(ids) == 1 and not request.prefix else None
+    return Invitation(
+        coordinator=where.coordinator, api_url=where.api_url, authority=where.authority, secret=secret, household=only
+    )
+
+
+def enroll(connection: sa.Connection, secret: str, credential: str) -> str:
+    """Spend an invitation, and return the agent's name. Repeating it with the same credential is harmless."""
+    this = invitations.c.secret_hash == hashed(secret)
+    row = connection.execute(sa.select(invitations).where(this).with_for_update()).first()
+    if row and row.spent_on_hash == hashed(credential):
+        return authenticate(connection, credential)
+    if row is None or row.spent_on_hash or row.expires_at < now():
+        raise UnauthenticatedError("The invitation is unknown, spent or expired. Ask for a new one.")
+    if len(credential) < MIN_CREDENTIAL_LENGTH:
+        raise UnauthenticatedError(f"A credential needs at least {MIN_CREDENTIAL_LENGTH} characters.")
+    if connection.scalar(sa.select(agents.c.id).where(agents.c.credential_hash == hashed(credential))):
+        raise ConflictError("That credential has been used before. Make a new one.")
+    _check_free(connection, row.agent)
+    connection.execute(invitations.update().where(this).values(spent_on_hash=hashed(credential)))
+    fresh = {"enrolled_at": now(), "revoked_at": None, "connected": False, "problem": None}
+    upsert(connection, agents, {"id": row.agent, "credential_hash": hashed(credential), "scope": row.scope, **fresh})
+    return str(row.agent)
+
+
+def _check_free(connection: sa.Connection, agent: str) -> None:
+    if agent in active(connection, [agent]):
+        raise ConflictError(f"There is already an agent {agent}. Choose another name, or revoke that one first.")
+
+
+_BY_CREDENTIAL = sa.select(agents.c.id).where(
+    agents.c.credential_hash == sa.bindparam("hash"), agents.c.revoked_at.is_(None)
+)
+
+
+def authenticate(connection: sa.Connection, credential: str) -> str:
+    agent = connection.scalar(_BY_CREDENTIAL, {"hash": hashed(credential)})
+    if agent is None:
+        raise UnauthenticatedError("The credential is missing, unknown or revoked.")
+    return str(agent)
+
+
+def active(connection: sa.Connection, among: Collection[str]) -> set[str]:
+    return set(connection.scalars(sa.select(agents.c.id).where(agents.c.id.in_(among), agents.c.revoked_at.is_(None))))
+
+
+def revoked(connection: sa.Connection) -> set[str]:
+    return set(connection.scalars(sa.select(agents.c.id).where(agents.c.revoked_at.is_not(None))))
+
+
+def revoke(connection: sa.Connection, agent: str) -> None:
+    """Its credential stops working, and so do invitations in its name."""
+    unspent = connection.execute(invitations.delete().where(invitations.c.agent == agent)).rowcount
+    update = agents.update().where(agents.c.id == agent).values(revoked_at=now(), connected=False)
+    if not connection.execute(update).rowcount + unspent:
+        raise NotFoundError(f"There is no agent {agent}.")
+
+
+def scope_of(connection: sa.Connection, agent: str) -> Scope:
+    return Scope.model_construct(
+        **connection.execute(sa.select(agents.c.scope).where(agents.c.id == agent)).scalar_one()
+    )
+
+
+def set_scope(connection: sa.Connection, agent: str, scope: Scope) -> None:
+    connection.execute(agents.update().where(agents.c.id == agent).values(scope=scope.model_dump()))
+
+
+def record_presence(connection: sa.Connection, connected: Collection[str]) -> None:
+    connection.execute(agents.update().where(agents.c.connected).values(connected=False))
+    if connected:
+        present = agents.update().where(agents.c.id == sa.bindparam("agent")).values(connected=True, last_seen_at=now())
+        connection.execute(present, [{"agent": agent} for agent in connected])
+
+
+def record_updates(connection: sa.Connection, problems: Mapping[str, str | None]) -> None:
+    if problems:
+        update = agents.update().where(agents.c.id == sa.bindparam("agent")).values(last_update_at=now())
+        connection.execute(update, [{"agent": agent, "problem": problem} for agent, problem in problems.items()])
+
+
+def listed(connection: sa.Connection, after: str | None = None, limit: int | None = None) -> list[Agent]:
+    """An agent counts as connected only while the coordinator keeps saying so."""
+    columns = [agents.c[name] for name in Agent.model_fields if name != "connected"]
+    connected = sa.and_(agents.c.connected, agents.c.last_seen_at > now() - 3 * HEARTBEAT).label("connected")
+    query = sa.select(*columns, connected).where(agents.c.id > (after or "")).order_by(agents.c.id).limit(limit)
+    return [Agent.model_validate(row) for row in connection.execute(query).mappings()]

@@ -1,0 +1,120 @@
+"""Opening the database, migrating it, and transactions on it."""
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.dialects import postgresql, sqlite
+
+from wattfed.errors import SettingsError, StateError
+from wattfed.service import StoreSettings
+from wattfed.store.tables import REVISION
+
+SQLITE_FILE = "wattfed.db"
+_MIGRATION_LOCK = 0x77617401
+
+
+class DatabaseError(StateError):
+    """The database cannot be reached or written just now. Trying again later may work."""
+
+
+class Database:
+    def __init__(self, settings: StoreSettings, *, create: bool = True) -> None:
+        """Nothing is opened until `migrate` or a transaction needs it."""
+        if settings.database_url is None:
+            path = settings.dir / SQLITE_FILE
+            if not create and not path.exists():
+                raise StateError(
+                    f"There is no deployment in {settings.dir}. Pass the --dir of a `wattfed up` or "
+                    "`wattfed server`, or set WATTFED_DATABASE_URL."
+                )
+            settings.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+            url = sa.URL.create("sqlite", database=str(path.resolve()))
+        else:
+            url = _parse(settings.database_url.get_secret_value())
+        if url.get_backend_name() == "sqlite":
+            self.engine = sa.create_engine(url, connect_args={"timeout": 30}, max_overflow=-1, hide_parameters=True)
+            sa.event.listen(self.engine, "connect", _tune_sqlite)
+        else:
+            self.engine = sa.create_engine(
+                url, connect_args={"connect_timeout": 5}, pool_pre_ping=True, hide_parameters=True
+            )
+
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        with self.explaining(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[sa.Connection]:
+        with self.read() as connection, self.transaction(connection):
+            yield connection
+
+    @contextmanager
+    def transaction(self, connection: sa.Connection) -> Iterator[None]:
+        with self.explaining(), connection.begin():
+            if connection.dialect.name == "sqlite":
+                # SQLite has no row locks, so what is read before a write needs the write lock from the start.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.IntegrityError, sa.exc.ProgrammingError, sa.exc.DataError):
+            raise
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).splitlines()[0]
+            raise DatabaseError(f"The database at {self.engine.url} cannot be used: {cause}.") from error
+
+    def migrate(self) -> "Database":
+        """Bring the schema up to date. Services that start together take turns."""
+        with self.read() as connection:
+            if _revision(connection) == REVISION:
+                return self
+        from alembic import command, config, util  # Slow to import, and rarely needed.
+
+        with self.write() as connection:
+            if connection.dialect.name == "postgresql":
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_MIGRATION_LOCK)))
+            alembic = config.Config(attributes={"connection": connection})
+            alembic.set_main_option("script_location", str(Path(__file__).with_name("migrations")).replace("%", "%%"))
+            try:
+                command.upgrade(alembic, "head")
+            except util.CommandError as error:
+                raise StateError(f"{self.engine.url} was written by a later wattfed. Upgrade to open it.") from error
+        return self
+
+
+def upsert(connection: sa.Connection, table: sa.Table, *rows: dict[str, Any]) -> None:
+    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
+    changes = {name: insert.excluded[name] for name in rows[0] if not table.c[name].primary_key}
+    connection.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes), rows)
+
+
+def _parse(text: str) -> sa.URL:
+    try:
+        url = sa.make_url(text)
+    except (sa.exc.ArgumentError, ValueError) as error:
+        raise SettingsError("The database URL must look like postgresql://user:password@host/name.") from error
+    if url.get_backend_name() in {"postgres", "postgresql"}:
+        return url.set(drivername="postgresql+psycopg")
+    if url.get_backend_name() != "sqlite":
+        raise SettingsError(f"The database must be PostgreSQL or SQLite, not {url.get_backend_name()}.")
+    return url
+
+
+def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    # WAL lets the API read while a round commits. secure_delete overwrites what a household erases.
+    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def _revision(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    return str(connection.scalar(sa.text("SELECT version_num FROM alembic_version")))
