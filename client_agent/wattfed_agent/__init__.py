@@ -1,0 +1,1 @@
+"""The agent: keeps its homes' readings, trains on them, and works out their breakdowns."""

@@ -1,0 +1,123 @@
+"""The homes' latest breakdowns, kept on disk by month whatever they share."""
+
+import hashlib
+from collections.abc import Collection, Iterator
+from datetime import timedelta
+from pathlib import Path
+
+import polars as pl
+
+from wattfed.disaggregation.breakdown import Disaggregator, by_period
+from wattfed.models import Models
+from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
+from wattfed.readings.intervals import hourly
+from wattfed.readings.load import load_kwh
+from wattfed.readings.periods import period_start, wall_clock
+from wattfed.results import Page
+from wattfed.vocabulary import RESOLUTIONS, Resolution, Share, shared_resolutions
+from wattfed_agent.shelf import Shelf
+
+_TIME = pl.col("timestamp")
+
+
+class Books:
+    """A month is computed again when its inputs change. A new model also redoes the month in progress,
+    but finished months only if its run says `recompute`: people have read those figures, or been billed on them.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._shelf = Shelf(folder / "breakdowns")
+        self._disaggregator: Disaggregator | None = None
+
+    def update(self, home: Home, models: Models, recompute_run: str) -> set[str]:
+        """Bring the home's breakdown up to date, and return the months that were computed."""
+        home = _until_last_reading(hourly(home))
+        if home.table.is_empty():
+            return set()
+        stamps = _stamps(home, str(models.shared.run), recompute_run)
+        old = self._shelf.get(home.id)
+        kept = {} if old is None else dict(old.select("month", "stamp").unique().iter_rows())
+        stale = {month for month, stamp in stamps.items() if kept.get(month) != stamp}
+        if not stale:
+            return stale
+        hours = self._hours(home, models).filter(_month(home).is_in(stale))
+        new = pl.concat(_periods(hours, home, resolution) for resolution in RESOLUTIONS).with_columns(
+            stamp=pl.col("month").replace_strict(stamps),
+            run=pl.lit(models.shared.run),
+            model=pl.lit("household" if home.id in models.households else "shared"),
+        )
+        tables = [new] if old is None else [new, old.filter(~pl.col("month").is_in(stale))]
+        self._shelf.put(home.id, pl.concat(tables, how="diagonal").sort("resolution", "timestamp"))
+        return stale
+
+    def _hours(self, home: Home, models: Models) -> pl.DataFrame:
+        """Finished days are worked out without the day in progress. Otherwise each new reading would
+        nudge their figures, and the nudges would tell of it to someone who may only see days.
+        """
+        if self._disaggregator is None or self._disaggregator.models is not models:
+            self._disaggregator = Disaggregator(models)
+        finished = home.table.filter(_is_finished(home, "day"))
+        parts = [self._disaggregator.hours(Home(home.household, finished))] if len(finished) else []
+        if len(finished) < len(home.table):
+            parts.append(self._disaggregator.hours(home).slice(len(finished)))
+        return pl.concat(parts)
+
+    def pages(self, household: str, share: Share, months: Collection[str] | None) -> Iterator[Page]:
+        """What may be published at this level, of these months or of all. Below `hour`, only finished periods."""
+        table = self._shelf.get(household) if share != "none" else None
+        if table is None:
+            return
+        table = table.filter(
+            pl.col("resolution").is_in(shared_resolutions(share)),
+            pl.col("finished") | (share == "hour"),
+            pl.lit(True) if months is None else pl.col("month").is_in(list(months)),
+        )
+        for (resolution, month, run, model), rows in table.partition_by(
+            "resolution", "month", "run", "model", as_dict=True
+        ).items():
+            parts = without_empty_columns(rows.select(pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh")))
+            yield Page(
+                resolution=resolution,
+                month=month,
+                run=run,
+                model=model,
+                starts=rows["timestamp"].dt.epoch("s").to_list(),
+                total_kwh=rows["total_kwh"].to_list(),
+                load_kwh=rows["load_kwh"].to_list(),
+                hours_covered=rows["hours_covered"].to_list(),
+                appliances={name.removesuffix("_kwh"): parts[name].to_list() for name in sorted(parts.columns)},
+            )
+
+
+def _until_last_reading(home: Home) -> Home:
+    last = _TIME.filter(pl.col("total_kwh").is_not_null()).max()
+    return Home(home.household, home.table.filter(last >= _TIME))
+
+
+def _month(home: Home) -> pl.Expr:
+    return wall_clock(_TIME, home.timezone).dt.truncate("1mo").dt.strftime("%Y-%m").alias("month")
+
+
+def _is_finished(home: Home, resolution: Resolution) -> pl.Expr:
+    """Whether the readings reach the end of the period in which a row lies."""
+    end = pl.lit(home.table["timestamp"][-1] + timedelta(hours=1))
+    return (period_start(end, home.timezone, resolution) > _TIME).alias("finished")
+
+
+def _periods(hours: pl.DataFrame, home: Home, resolution: Resolution) -> pl.DataFrame:
+    periods = by_period(hours, home.timezone, resolution)
+    return periods.with_columns(_month(home), _is_finished(home, resolution), resolution=pl.lit(resolution))
+
+
+def _stamps(home: Home, run: str, recompute_run: str) -> dict[str, str]:
+    """For each month, a digest of all that should make it be computed again. It never leaves the agent."""
+    weather = (name for name in WEATHER_COLUMNS if name in home.table.columns)
+    inputs = home.table.select(
+        _TIME.dt.epoch("s"), "total_kwh", load_kwh(home), *weather, _month(home), _is_finished(home, "month")
+    )
+    stamps = {}
+    for (month, finished), rows in inputs.partition_by("month", "finished", include_key=False, as_dict=True).items():
+        facts = (home.timezone, sorted(home.household.owns.items()), recompute_run, None if finished else run)
+        numbers = without_empty_columns(rows).fill_null(-1e9).to_numpy().astype("<f8")
+        stamps[month] = hashlib.sha256(repr(facts).encode() + numbers.tobytes()).hexdigest()[:16]
+    return stamps

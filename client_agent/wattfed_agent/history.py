@@ -1,0 +1,152 @@
+"""Every reading that the agent has been given, kept current from its file or folder.
+
+The agent has its own copy because a nightly file often holds only the last days. What a file says
+replaces the span that it covers, and the rest stays.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import polars as pl
+import structlog
+from pydantic import BaseModel
+
+from wattfed.disaggregation.days import training_days
+from wattfed.errors import ReadingsError
+from wattfed.readings.home import Home, overlay
+from wattfed.readings.households import Household
+from wattfed.readings.intervals import hourly
+from wattfed.readings.source import Context, ReadOptions, combined, files_in
+from wattfed.readings.table import TableFile
+from wattfed.readings.weather import with_weather
+from wattfed_agent.shelf import Shelf
+from wattfed_agent.slots import Slots
+
+log = structlog.get_logger()
+_Signature = tuple[int, int]
+_WEATHER = "weather"
+
+
+class _Taken(BaseModel):
+    """The files that have been read whole, as they were then."""
+
+    options: str
+    files: dict[Path, _Signature]
+
+
+def _signature(path: Path) -> _Signature:
+    try:
+        status = path.stat()
+    except OSError:
+        return -1, -1
+    return status.st_size, status.st_mtime_ns
+
+
+class History:
+    def __init__(self, folder: Path, source: Path, options: ReadOptions, default_id: str) -> None:
+        self._source, self._options, self._default_id = source, options, default_id
+        self._shelf, self._weather_shelf = Shelf(folder / "readings"), Shelf(folder / "weather")
+        self._taken = Slots(folder / "files", _Taken)
+        self._beside = {path: _signature(path) for path in (options.households, options.weather) if path}
+        self._context = Context(options, default_id)
+        self._weather = self._weather_shelf.get(_WEATHER)
+        self._tried: dict[Path, _Signature] = {}
+        self._samples: dict[str, int] = {}
+        self._problem: ReadingsError | None = None
+        self.ids = {id_ for id_ in self._shelf.households() if options.household in (None, id_)}
+        self._take_weather()
+        self._take_readings()
+        for id_ in self.ids - self._samples.keys():
+            with self._tolerating():
+                self._count(self.home(id_))
+        if not self._samples:
+            raise self._problem or ReadingsError(f"{source} holds no readings.")
+
+    @property
+    def samples(self) -> int:
+        return sum(self._samples.values())
+
+    def household(self, id_: str) -> Household:
+        return self._context.household(id_)
+
+    def home(self, id_: str) -> Home:
+        table = self._shelf.get(id_)
+        if table is None:
+            self.ids.discard(id_)
+            self._samples.pop(id_, None)
+            raise ReadingsError(f"The stored readings of {id_} are missing.")
+        return Home(self.household(id_), table if self._weather is None else with_weather(table, self._weather))
+
+    def sub_metered(self) -> Iterator[Home]:
+        return (self.home(id_) for id_ in sorted(self._samples) if self._samples[id_])
+
+    def refresh(self) -> set[str]:
+        """Take in whatever changed on disk, and return the households that it touches.
+
+        A file that cannot be understood is reported once, and the last good readings stay.
+        """
+        changed: set[str] = set()
+        if (beside := {path: _signature(path) for path in self._beside}) != self._beside:
+            with self._tolerating():
+                self._context = Context(self._options, self._default_id)
+            with self._tolerating():
+                self._take_weather()
+            self._beside, changed = beside, set(self.ids)
+            self._tried.clear()
+        return changed | self._take_readings()
+
+    def _take_weather(self) -> None:
+        if (new := self._context.weather()) is not None:
+            both = pl.concat([new] if self._weather is None else [self._weather, new], how="diagonal")
+            self._weather = both.unique("timestamp", keep="last").sort("timestamp")
+            self._weather_shelf.put(_WEATHER, self._weather)
+
+    def _take_readings(self) -> set[str]:
+        options = self._options.model_dump_json(include={"household", "timezone", "date_order"})
+        taken = self._taken.value.files if self._taken.value and self._taken.value.options == options else {}
+        if self._shelf.damaged:
+            taken, self._tried = {}, {}
+        present = {path: _signature(path) for path in files_in([self._source], self._options)}
+        fresh = [path for path, now in present.items() if now not in (taken.get(path), self._tried.get(path))]
+        if not fresh:
+            return set()
+        files: dict[Path, TableFile] = {}
+        for path in fresh:
+            with self._tolerating():
+                files[path] = self._context.open(path)
+        ids = {id_ for file in files.values() for id_ in file.households if self._options.household in (None, id_)}
+        changed, failed = set(), set(ids)
+        for id_ in sorted(ids):
+            with self._tolerating():
+                if self._merge(id_, combined(files.values(), id_)):
+                    changed.add(id_)
+                failed.remove(id_)
+        whole = {path: present[path] for path, file in files.items() if failed.isdisjoint(file.households)}
+        self._taken.save(_Taken(options=options, files={p: s for p, s in taken.items() if p in present} | whole))
+        self._tried |= {path: present[path] for path in fresh}
+        self._shelf.damaged = False
+        log.info("readings taken in", files=len(files), households_changed=len(changed))
+        return changed
+
+    def _merge(self, id_: str, new: pl.DataFrame) -> bool:
+        old = self._shelf.get(id_)
+        table = new if old is None else overlay(old, new)
+        self._count(Home(self.household(id_), table))
+        if old is not None and old.equals(table):
+            return False
+        self._shelf.put(id_, table)
+        self.ids.add(id_)
+        return True
+
+    def _count(self, home: Home) -> None:
+        """Raises for a home without a time zone, of which nothing can be made."""
+        self._samples[home.id] = training_days(hourly(home))
+
+    @contextmanager
+    def _tolerating(self) -> Iterator[None]:
+        try:
+            yield
+        except ReadingsError as error:
+            self._problem = error
+            log.error("readings not understood; keeping the last good ones", reason=str(error))

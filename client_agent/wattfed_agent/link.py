@@ -1,0 +1,133 @@
+"""The agent's line to the coordinator."""
+
+import hmac
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from queue import SimpleQueue
+
+import grpc
+import structlog
+from pydantic import BaseModel
+
+from wattfed.errors import SettingsError, UnauthenticatedError
+from wattfed.federation.learner import Scores, Weights
+from wattfed.rpc import wire
+from wattfed.rpc.invitation import Invitation
+from wattfed.rpc.v1 import coordinator_pb2 as pb
+from wattfed.rpc.v1.coordinator_pb2_grpc import CoordinatorStub
+from wattfed_agent.settings import AgentSettings
+from wattfed_agent.slots import Slots
+
+log = structlog.get_logger()
+_RETRY_S = 1.0
+_ENROLL_TIMEOUT_S = 15
+
+
+class _Identity(BaseModel):
+    key: str
+    invitation: Invitation | None = None
+    agent: str = ""
+
+
+class Connected:
+    """News that the coordinator has admitted the agent, for the first time or again."""
+
+
+News = pb.Order | Connected | UnauthenticatedError
+
+
+class Link:
+    def __init__(self, folder: Path, settings: AgentSettings) -> None:
+        self._identity = Slots(folder / "identity", _Identity)
+        self._stored = self._identity.value or _Identity(key=secrets.token_hex(32))
+        invitation = Invitation.decode(settings.join.get_secret_value()) if settings.join else self._stored.invitation
+        if invitation is None:
+            raise SettingsError(f"The agent in {folder} has not joined yet. Pass --join with an invitation.")
+        self.invitation = invitation
+        # Derived, not drawn: after a lost reply or a crash, the same invitation gives the same credential.
+        self.credential = hmac.new(self._stored.key.encode(), invitation.secret.encode(), "sha256").hexdigest()
+        self._metadata = (("authorization", f"Bearer {self.credential}"),)
+        self._address = settings.coordinator or invitation.coordinator
+        trust = grpc.ssl_channel_credentials(invitation.authority.encode())
+        self._channel = grpc.secure_channel(self._address, trust, wire.CHANNEL_OPTIONS)
+        self._stub = CoordinatorStub(self._channel)
+        self._attending: grpc.RpcContext | None = None
+        self._closed = threading.Event()
+        self._samples = 0
+        self.news: SimpleQueue[News] = SimpleQueue()
+
+    def enroll(self) -> str:
+        """The agent's name, once the coordinator knows its credential. Waits for as long as that takes."""
+        if self._stored.invitation == self.invitation:
+            return self._stored.agent
+        self._identity.save(self._stored)
+        request, reported = pb.EnrollRequest(secret=self.invitation.secret, credential=self.credential), None
+        while True:
+            try:
+                agent = self._stub.Enroll(request, timeout=_ENROLL_TIMEOUT_S).agent
+                break
+            except grpc.RpcError as error:
+                if error.code() in {grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.ALREADY_EXISTS}:
+                    raise UnauthenticatedError(error.details()) from error
+                reported = self._report(error, reported)
+                time.sleep(_RETRY_S)
+        for _ in range(2):  # Into both slots: a lost credential cannot be made again.
+            self._identity.save(_Identity(key=self._stored.key, invitation=self.invitation, agent=agent))
+        return agent
+
+    def attend(self, samples: int) -> None:
+        """Keep a stream open in the background, and put what it brings into `news`."""
+        self._samples = samples
+        threading.Thread(target=self._listen, name="attend", daemon=True).start()
+
+    def reconnect(self, samples: int) -> None:
+        """Open the stream anew, on which the coordinator repeats every order that is still unanswered."""
+        self._samples = samples
+        if self._attending:
+            self._attending.cancel()
+
+    def close(self) -> None:
+        self._closed.set()
+        self._channel.close()
+
+    def _listen(self) -> None:
+        reported = None
+        while not self._closed.is_set():
+            try:
+                self._attending = orders = self._stub.Attend(
+                    pb.AttendRequest(samples=self._samples), metadata=self._metadata
+                )
+                if any(key == "agent-admitted" for key, _ in orders.initial_metadata() or ()):
+                    reported = None
+                    self.news.put(Connected())
+                for order in orders:
+                    self.news.put(order)
+            except grpc.RpcError as error:
+                if error.code() == grpc.StatusCode.UNAUTHENTICATED:
+                    self.news.put(UnauthenticatedError(f"{error.details()} Join again with a new invitation."))
+                    return
+                if error.code() != grpc.StatusCode.CANCELLED:
+                    reported = self._report(error, reported)
+            self._closed.wait(_RETRY_S)
+
+    def _report(self, error: grpc.RpcError, reported: grpc.StatusCode | None) -> grpc.StatusCode:
+        if error.code() != reported:
+            log.warning("coordinator not reached; retrying", address=self._address, reason=error.details())
+        return error.code()
+
+    def fetch(self, order: pb.Order) -> Weights:
+        chunks = self._stub.Fetch(pb.FetchRequest(run=order.run, round=order.round), metadata=self._metadata)
+        return wire.decode(b"".join(chunk.weights for chunk in chunks))
+
+    def submit(self, order: pb.Order, samples: int, scores: Scores, progress: Weights | None = None) -> None:
+        report = pb.Report(run=order.run, round=order.round, samples=samples, scores=pb.Scores(**scores))
+
+        def parts() -> Iterator[pb.SubmitRequest]:
+            yield pb.SubmitRequest(report=report)
+            if progress is not None:
+                yield from (pb.SubmitRequest(chunk=chunk) for chunk in wire.chunks(wire.encode(progress)))
+
+        self._stub.Submit(parts(), metadata=self._metadata)

@@ -1,0 +1,37 @@
+"""The agent's settings."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+
+from wattfed.readings.cells import DateOrder
+from wattfed.readings.source import ReadOptions
+from wattfed.service import ServiceSettings
+from wattfed.vocabulary import Name, Share, Zone
+
+
+class AgentSettings(ServiceSettings):
+    readings: Path
+    """A file, or a folder of files."""
+    join: SecretStr | None = None
+    """An invitation. Needed only the first time."""
+    share: Share = "none"
+    dir: Path = Path(".wattfed-agent")
+    poll_s: float = Field(30, gt=0)
+    """How often to look for changed files."""
+    threads: int = Field(1, ge=1)
+    coordinator: str | None = None
+    """`host:port`, in place of the invitation's."""
+    api_url: str | None = Field(None, pattern="^https://")
+    """In place of the invitation's."""
+
+    households: Path | None = None
+    household: Name | None = None
+    timezone: Zone | None = None
+    weather: Path | None = None
+    weather_timezone: Zone | None = None
+    date_order: DateOrder | None = None
+
+    @property
+    def read_options(self) -> ReadOptions:
+        return ReadOptions.model_validate(self.model_dump(include=set(ReadOptions.model_fields)))

@@ -1,0 +1,43 @@
+"""State that must survive a damaged file: two files, written in turn."""
+
+from pathlib import Path
+from typing import Generic, TypeVar
+
+import structlog
+from pydantic import BaseModel
+
+from wattfed import atomic, tensorfile
+from wattfed.federation.learner import Weights
+
+log = structlog.get_logger()
+T = TypeVar("T", bound=BaseModel)
+
+
+class _Numbered(BaseModel, Generic[T]):
+    sequence: int
+    value: T
+
+
+class Slots(Generic[T]):
+    """`value` and `tensors` are the last that were saved, or the ones before if that file is damaged."""
+
+    def __init__(self, stem: Path, kind: type[T]) -> None:
+        self._paths = [stem.with_name(f"{stem.name}.{slot}.safetensors") for slot in "ab"]
+        self._kind: type[_Numbered[T]] = _Numbered[kind]  # type: ignore[valid-type]
+        self._sequence = 0
+        self.value: T | None = None
+        self.tensors: dict[str, Weights] = {}
+        for path in filter(Path.exists, self._paths):
+            try:
+                header, tensors = tensorfile.read(path, self._kind)
+            except tensorfile.DamagedError as error:
+                log.error("state file damaged; using the last good state", reason=str(error))
+                continue
+            if header.sequence > self._sequence:
+                self._sequence, self.value, self.tensors = header.sequence, header.value, tensors
+
+    def save(self, value: T, **tensors: Weights) -> None:
+        sequence = self._sequence + 1
+        content = tensorfile.dumps(self._kind(sequence=sequence, value=value), tensors)
+        atomic.write(self._paths[sequence % 2], content, mode=0o600)
+        self._sequence, self.value, self.tensors = sequence, value, tensors

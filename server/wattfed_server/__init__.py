@@ -1,0 +1,1 @@
+"""The coordinator: holds the shared models, tosses the coin and aggregates."""

@@ -1,0 +1,59 @@
+"""The CA's key, which only the coordinator holds, and the certificates that it keeps fresh."""
+
+from datetime import UTC, datetime, timedelta
+
+import grpc
+import sqlalchemy as sa
+
+from wattfed import atomic
+from wattfed.errors import StateError
+from wattfed.rpc import tls
+from wattfed.store import deployment
+from wattfed_server.settings import ServerSettings, address
+
+AUTHORITY_FILE = "authority.pem"
+
+
+class Certificates:
+    """Agents trust the CA, not a certificate, so renewal needs nothing of them."""
+
+    def __init__(self, settings: ServerSettings) -> None:
+        self._settings = settings
+        self._renew_at = datetime.now(UTC)
+        self._configuration: grpc.ServerCertificateConfiguration
+
+    @property
+    def due(self) -> bool:
+        return datetime.now(UTC) >= self._renew_at
+
+    def renew(self, connection: sa.Connection) -> None:
+        """Issue new certificates for gRPC and for the API, which takes its own from the database."""
+        settings, lifetime = self._settings, timedelta(days=self._settings.certificate_days)
+        authority = self._authority(deployment.get(connection))
+        own, for_api = (tls.issue(authority, settings.hosts, lifetime) for _ in range(2))
+        renewed = deployment.Deployment(
+            authority=authority.certificate.decode(),
+            coordinator=address(settings.public_host, settings.grpc_port),
+            api_url=f"https://{address(settings.public_host, settings.https_port)}",
+            api_pem=for_api.pem.decode(),
+        )
+        deployment.put(connection, renewed)
+        self._configuration = grpc.ssl_server_certificate_configuration([(own.key, own.certificate)])
+        self._renew_at = datetime.now(UTC) + lifetime / 3
+
+    def credentials(self) -> grpc.ServerCredentials:
+        """Each new connection gets the newest certificate."""
+        return grpc.dynamic_ssl_server_credentials(self._configuration, lambda: self._configuration)
+
+    def _authority(self, known: deployment.Deployment | None) -> tls.KeyPair:
+        path = self._settings.dir / AUTHORITY_FILE
+        if known is None and not path.exists():
+            atomic.write(path, tls.create_authority().pem, mode=0o600)
+        cure = "Copy it from the first coordinator's folder or from a backup."
+        try:
+            authority = tls.KeyPair.from_pem(path.read_bytes())
+        except (OSError, ValueError) as error:
+            raise StateError(f"{path}, the key of this deployment's CA, is missing or damaged. {cure}") from error
+        if known and known.authority != authority.certificate.decode():
+            raise StateError(f"{path} is not the CA that this database's agents trust. {cure}")
+        return authority

@@ -1,0 +1,93 @@
+"""Who is connected, and which orders are out. All of it is in memory and may be lost."""
+
+import asyncio
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+
+from wattfed.federation.rounds import Answer, Round
+from wattfed.rpc.v1 import coordinator_pb2 as pb
+
+
+@dataclass
+class Posting:
+    """An order with its shared model. One without a round hands out a finished model, to everyone."""
+
+    order: pb.Order
+    weights: bytes
+    round: Round | None = None
+    answers: dict[str, Answer] = field(default_factory=dict)
+    idle: set[str] = field(default_factory=set)
+    """Agents that answered that they have nothing to train on."""
+    bytes_down: int = 0
+    bytes_up: int = 0
+
+    def is_for(self, agent: str) -> bool:
+        return self.round is None or agent in self.round.plan.agents
+
+
+@dataclass
+class Seat:
+    samples: int
+    orders: asyncio.Queue[pb.Order | None] = field(default_factory=asyncio.Queue)
+    """None ends the agent's stream."""
+
+
+class Lobby:
+    def __init__(self) -> None:
+        self.seats: dict[str, Seat] = {}
+        self.revoked: set[str] = set()
+        self.absent: set[str] = set()
+        """Agents that missed a deadline. No round waits for them until they are heard from."""
+        self.late: set[str] = set()
+        """Agents whose late update has yet to be recorded."""
+        self._postings: dict[tuple[str, int], Posting] = {}
+        self._changed = asyncio.Event()
+
+    @contextmanager
+    def seated(self, agent: str, samples: int) -> Iterator[Seat]:
+        """An agent's newest connection replaces any other, which may be dead without our knowing."""
+        self.dismiss([agent])
+        seat = self.seats[agent] = Seat(samples)
+        self.absent.discard(agent)
+        self.revoked.discard(agent)
+        for posting in sorted(self._postings.values(), key=lambda posting: posting.round is not None):
+            if posting.is_for(agent) and (posting.round is None or agent not in posting.answers):
+                seat.orders.put_nowait(posting.order)
+        self.notify()
+        try:
+            yield seat
+        finally:
+            if self.seats.get(agent) is seat:
+                del self.seats[agent]
+
+    def dismiss(self, agents: Collection[str]) -> None:
+        for agent in self.seats.keys() & agents:
+            self.seats.pop(agent).orders.put_nowait(None)
+
+    def trainers(self) -> dict[str, int]:
+        return {agent: seat.samples for agent, seat in self.seats.items() if seat.samples}
+
+    def post(self, posting: Posting) -> None:
+        self._postings[posting.order.run, posting.order.round] = posting
+        for agent in posting.round.plan.agents if posting.round else self.seats:
+            if seat := self.seats.get(agent):
+                seat.orders.put_nowait(posting.order)
+
+    def withdraw(self, posting: Posting) -> None:
+        self._postings.pop((posting.order.run, posting.order.round), None)
+
+    def find(self, agent: str, run: str, round_: int) -> Posting | None:
+        posting = self._postings.get((run, round_))
+        return posting if posting and posting.is_for(agent) else None
+
+    def notify(self) -> None:
+        self._changed.set()
+        self._changed = asyncio.Event()
+
+    async def change(self, timeout_s: float) -> None:
+        """Return when something may have changed, or after `timeout_s`."""
+        changed = self._changed
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await changed.wait()

@@ -1,0 +1,98 @@
+"""The coordinator's process: take the lock, serve, and start over if the database is lost."""
+
+import asyncio
+import signal
+import time
+from contextlib import suppress
+
+import grpc
+import structlog
+from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+
+from wattfed.errors import SettingsError
+from wattfed.rpc import wire
+from wattfed.rpc.v1.coordinator_pb2_grpc import add_CoordinatorServicer_to_server
+from wattfed.store import agents
+from wattfed.store.database import Database, DatabaseError
+from wattfed_server.certificates import Certificates
+from wattfed_server.conductor import POLL_S, Conductor
+from wattfed_server.lobby import Lobby
+from wattfed_server.servicer import Servicer
+from wattfed_server.settings import ServerSettings, address
+from wattfed_server.writer import Writer
+
+log = structlog.get_logger()
+_RETRY_S = 1.0
+_DRAIN_S = 2.0
+
+
+def main(settings: ServerSettings) -> None:
+    settings.configure_logs()
+    asyncio.run(_until_signalled(settings))
+    log.info("coordinator stopped")
+
+
+async def _until_signalled(settings: ServerSettings) -> None:
+    serving = asyncio.create_task(_serve_forever(settings))
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, lambda: serving.cancelling() or serving.cancel())
+    with suppress(asyncio.CancelledError):
+        await serving
+
+
+async def _serve_forever(settings: ServerSettings) -> None:
+    database = Database(settings)
+    while True:
+        try:
+            await asyncio.to_thread(database.migrate)
+            async with Writer.locked(database) as writer:
+                await _serve(settings, database, writer)
+        except* DatabaseError as errors:
+            # Whatever was in memory is dropped, as in a crash. Agents reconnect and replay their updates.
+            log.error("database lost; retrying", reason=str(errors.exceptions[0]))
+            await asyncio.sleep(_RETRY_S)
+
+
+async def _serve(settings: ServerSettings, database: Database, writer: Writer) -> None:
+    certificates, lobby = Certificates(settings), Lobby()
+    await writer(certificates.renew)
+    lobby.revoked = await writer(agents.revoked)
+    server = grpc.aio.server(options=wire.SERVER_OPTIONS)
+    add_CoordinatorServicer_to_server(Servicer(lobby, database, writer), server)
+    status = health.aio.HealthServicer()
+    await status.set("wattfed.rpc.v1.Coordinator", health_pb2.HealthCheckResponse.SERVING)
+    health_pb2_grpc.add_HealthServicer_to_server(status, server)
+    listening = address(settings.grpc_host, settings.grpc_port)
+    try:
+        server.add_secure_port(listening, certificates.credentials())
+    except RuntimeError as error:
+        raise SettingsError(f"Cannot listen on {listening}. If it is in use, pass another --grpc-port.") from error
+    await server.start()
+    log.info("coordinator listening", address=listening)
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(Conductor("disaggregate", lobby, writer).conduct())
+            tasks.create_task(_keep_house(lobby, writer, certificates))
+    finally:
+        await status.enter_graceful_shutdown()
+        lobby.dismiss(list(lobby.seats))
+        await server.stop(_DRAIN_S)
+
+
+async def _keep_house(lobby: Lobby, writer: Writer, certificates: Certificates) -> None:
+    """Carry revocations from the database to the lobby, and presence the other way."""
+    recorded: set[str] | None = None
+    recorded_at = 0.0
+    while True:
+        lobby.revoked = await writer(agents.revoked)
+        lobby.dismiss(lobby.revoked)
+        if recorded != lobby.seats.keys() or time.monotonic() - recorded_at > agents.HEARTBEAT.total_seconds():
+            recorded, recorded_at = set(lobby.seats), time.monotonic()
+            await writer(agents.record_presence, recorded)
+        if late := dict.fromkeys(lobby.late, "dropped: it came after its round had closed"):
+            lobby.late.clear()
+            await writer(agents.record_updates, late)
+        if certificates.due:
+            await writer(certificates.renew)
+            log.info("certificates renewed")
+        await asyncio.sleep(POLL_S)

@@ -1,0 +1,135 @@
+"""The gRPC calls: each checks its caller, and hands over to the lobby."""
+
+import asyncio
+import math
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import grpc
+import structlog
+
+from wattfed.errors import ConflictError, UnauthenticatedError
+from wattfed.federation.rounds import Answer, RefusedUpdateError, Update
+from wattfed.rpc import wire
+from wattfed.rpc.v1 import coordinator_pb2 as pb
+from wattfed.rpc.v1.coordinator_pb2_grpc import CoordinatorServicer
+from wattfed.store import agents
+from wattfed.store.database import Database, DatabaseError
+from wattfed_server.lobby import Lobby, Posting
+from wattfed_server.writer import Writer
+
+log = structlog.get_logger()
+Context = grpc.aio.ServicerContext[Any, Any]
+
+_MAX_SAMPLES = 2**53
+
+
+class _OutOfDateError(Exception):
+    pass
+
+
+_CODES = {
+    UnauthenticatedError: grpc.StatusCode.UNAUTHENTICATED,
+    ConflictError: grpc.StatusCode.ALREADY_EXISTS,
+    RefusedUpdateError: grpc.StatusCode.INVALID_ARGUMENT,
+    _OutOfDateError: grpc.StatusCode.FAILED_PRECONDITION,
+}
+
+
+@asynccontextmanager
+async def _status(context: Context) -> AsyncIterator[None]:
+    try:
+        yield
+    except DatabaseError:
+        await context.abort(grpc.StatusCode.UNAVAILABLE, "The coordinator cannot use its database just now.")
+    except tuple(_CODES) as error:
+        await context.abort(_CODES[type(error)], str(error))
+
+
+class Servicer(CoordinatorServicer):
+    def __init__(self, lobby: Lobby, database: Database, writer: Writer) -> None:
+        self._lobby, self._database, self._write = lobby, database, writer
+
+    async def _caller(self, context: Context) -> str:
+        """Asks the database every time, so that a revocation holds at once."""
+        header = next((value for key, value in context.invocation_metadata() or () if key == "authorization"), "")
+
+        def authenticate() -> str:
+            with self._database.read() as connection:
+                return agents.authenticate(connection, str(header).removeprefix("Bearer "))
+
+        return await asyncio.to_thread(authenticate)
+
+    async def Enroll(self, request: pb.EnrollRequest, context: Context) -> pb.EnrollResponse:
+        async with _status(context):
+            agent = await self._write(agents.enroll, request.secret, request.credential)
+        log.info("agent enrolled", agent=agent)
+        return pb.EnrollResponse(agent=agent)
+
+    async def Attend(self, request: pb.AttendRequest, context: Context) -> AsyncIterator[pb.Order]:
+        async with _status(context):
+            agent = await self._caller(context)
+            with self._lobby.seated(agent, min(request.samples, _MAX_SAMPLES)) as seat:
+                log.info("agent connected", agent=agent, samples=seat.samples)
+                # An agent with no order yet learns from this that it has been admitted.
+                await context.send_initial_metadata((("agent-admitted", "yes"),))
+                while order := await seat.orders.get():
+                    yield order
+            await self._caller(context)
+
+    async def Fetch(self, request: pb.FetchRequest, context: Context) -> AsyncIterator[pb.Chunk]:
+        async with _status(context):
+            posting = self._posting(await self._caller(context), request.run, request.round)
+            for chunk in wire.chunks(posting.weights):
+                posting.bytes_down += len(chunk.weights)
+                yield chunk
+
+    async def Submit(self, request_iterator: AsyncIterator[pb.SubmitRequest], context: Context) -> pb.SubmitResponse:
+        async with _status(context):
+            agent = await self._caller(context)
+            parts = aiter(request_iterator)
+            report = (await anext(parts, pb.SubmitRequest())).report
+            try:
+                await self._receive(agent, report, parts)
+            except _OutOfDateError:
+                self._lobby.late.add(agent)
+                raise
+            finally:
+                self._lobby.notify()
+        return pb.SubmitResponse()
+
+    def _posting(self, agent: str, run: str, round_: int) -> Posting:
+        self._lobby.absent.discard(agent)
+        if posting := self._lobby.find(agent, run, round_):
+            return posting
+        raise _OutOfDateError(f"Round {round_} is over.")
+
+    async def _receive(self, agent: str, report: pb.Report, parts: AsyncIterator[pb.SubmitRequest]) -> None:
+        posting = self._posting(agent, report.run, report.round)
+        samples, scores = min(report.samples, _MAX_SAMPLES), wire.scores_from(report.scores)
+        if posting.round is None:
+            finite = {name: score for name, score in scores.items() if abs(score) < math.inf}
+            posting.answers[agent] = Answer(samples=samples, scores=finite)
+            return
+        content = bytearray()
+        async for part in parts:
+            content += part.chunk.weights
+            if len(content) > len(posting.weights):
+                break
+        # The round may have closed, or had this very update, while the chunks came in.
+        if agent in self._posting(agent, report.run, report.round).answers:
+            return
+        posting.bytes_up += len(content)
+        if not samples:
+            posting.idle.add(agent)
+            posting.answers[agent] = Answer(problem="it has no readings of this run's appliances")
+            return
+        try:
+            if len(content) != len(posting.weights):
+                raise RefusedUpdateError(f"it is not {len(posting.weights)} bytes long, as the model is")
+            posting.round.add(agent, Update(wire.decode(content), samples, scores))
+        except RefusedUpdateError as error:
+            log.warning("update refused", agent=agent, run=report.run, round=report.round, reason=str(error))
+            posting.answers[agent] = Answer(problem=f"refused: {error}")
+            raise
