@@ -1,0 +1,1 @@
+"""The `wattfed` command. Its commands are thin, and import what they need only when they run."""

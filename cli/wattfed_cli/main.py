@@ -1,0 +1,51 @@
+"""The commands put together, and errors shown without a traceback."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated
+
+import typer
+
+from wattfed.errors import WattfedError
+from wattfed_cli import access, analysis, runs, services
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+app.add_typer(analysis.app)
+app.add_typer(services.app)
+app.add_typer(access.app)
+app.add_typer(runs.app, name="run")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(version("wattfed"))
+        raise typer.Exit
+
+
+@app.callback()
+def _wattfed(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Where a home's electricity went, from its meter's readings. Start with `wattfed up`."""
+
+
+@contextmanager
+def without_traceback() -> Iterator[None]:
+    try:
+        yield
+    except* (WattfedError, OSError) as errors:
+        print(f"Error: {errors.exceptions[0]}", file=sys.stderr)
+        sys.exit(1)
+
+
+def main() -> None:
+    # gRPC's C core would otherwise write its own lines among ours.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    with without_traceback():
+        app(prog_name="wattfed")

@@ -1,0 +1,125 @@
+"""`wattfed run`: the operator's commands for runs. They work on the database directly."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option, Typer
+
+from wattfed.errors import ConflictError, NotFoundError
+from wattfed_cli import options as opt
+
+if TYPE_CHECKING:
+    import sqlalchemy as sa
+
+    from wattfed.store.runs import Run
+
+app = Typer(no_args_is_help=True, help="Start, inspect, stop and export runs.")
+_RunId = Annotated[str | None, Argument(metavar="[RUN]", help="The newest if not given.")]
+
+
+def _find(connection: "sa.Connection", id_: str | None) -> "Run":
+    from wattfed.store import runs
+
+    found = [runs.get(connection, id_)] if id_ else runs.listed(connection, limit=1)
+    if not found:
+        raise NotFoundError("There are no runs yet. Start one with `wattfed run start`.")
+    return found[0]
+
+
+@app.command()
+def start(
+    config: opt.Config = None,
+    appliances: Annotated[str | None, Option(help="Separated by commas.  [default: those of the last run]")] = None,
+    preset: opt.Preset = None,
+    epochs: opt.Epochs = None,
+    seed: opt.Seed = None,
+    recompute: Annotated[bool, Option("--recompute", help="Have agents redo finished months too.")] = False,
+    wait: Annotated[bool, Option("--wait", help="Show progress until the run ends.")] = False,
+    folder: opt.Dir = None,
+) -> None:
+    """Queue a run, and print its id."""
+    from wattfed.store import runs
+    from wattfed_cli.watching import follow
+
+    names = [name.strip() for name in appliances.split(",")] if appliances else None
+    settings = opt.run_settings(
+        config, appliances=names, preset=preset, epochs=epochs, seed=seed, recompute=recompute or None
+    )
+    database = opt.database(folder)
+    with database.write() as connection:
+        run = runs.create(connection, settings)
+    print(run.id, flush=True)
+    if wait and (run := follow(database, run.id)).state != "finished":
+        raise ConflictError(f"Run {run.id} {run.state}. {run.detail or ''}".strip())
+
+
+@app.command("list")
+def list_(folder: opt.Dir = None) -> None:
+    """List runs, newest first."""
+    from wattfed.store import runs
+    from wattfed_cli import display
+
+    with opt.database(folder).read() as connection:
+        found = runs.listed(connection)
+    rows = (
+        [r.id, r.state, r.settings.algorithm.name, r.rounds, f"{r.epochs}/{r.settings.epochs}", f"{r.created_at:%F %R}"]
+        for r in found
+    )
+    display.table(["Run", "State", "Algorithm", "Rounds", "Epochs", "Created (UTC)"], rows, left=(0, 1, 2))
+
+
+@app.command()
+def show(run_id: _RunId = None, folder: opt.Dir = None) -> None:
+    """Show a run's rounds and metrics."""
+    from wattfed.federation.rounds import NO_ANSWER
+    from wattfed.store import runs
+    from wattfed.store.metrics import run_metrics
+    from wattfed_cli import display
+
+    with opt.database(folder).read() as connection:
+        run = _find(connection, run_id)
+        records, metrics = runs.round_records(connection, run.id), run_metrics(connection, run.id)
+    display.out.print(
+        f"Run {run.id} is {run.state}, at epoch {run.epochs} of {run.settings.epochs}. {run.detail or ''}"
+    )
+    rows = (
+        [
+            record.number,
+            record.coins,
+            f"{sum(answer != NO_ANSWER for answer in record.agents.values())}/{len(record.agents)}",
+            f"{(record.bytes_down + record.bytes_up) / 1e6:.2f}",
+            f"{record.duration_s:.1f}",
+            record.scores.get("eacc"),
+        ]
+        for record in records
+    )
+    display.table(["Round", "Coins", "Agents", "MB", "Seconds", "Eacc"], rows, left=(1,))
+    for kind, scored in metrics.models.items():
+        display.metrics(f"The {kind} model, on the held-out weeks of {metrics.households} households", scored)
+
+
+@app.command()
+def stop(run_id: _RunId = None, folder: opt.Dir = None) -> None:
+    """Stop a run. Agents keep the model that they have."""
+    from wattfed.store import runs
+
+    with opt.database(folder).write() as connection:
+        run = runs.stop(connection, _find(connection, run_id).id)
+    print(f"Stopped run {run.id} after {run.rounds} rounds.")
+
+
+@app.command()
+def export(
+    output: Annotated[Path, Option("--output", "-o", metavar="MODEL_DIR", file_okay=False, help="Where to save.")],
+    run_id: _RunId = None,
+    folder: opt.Dir = None,
+) -> None:
+    """Save a run's shared model, for `wattfed disaggregate --model`."""
+    from wattfed import atomic
+    from wattfed.models import SHARED_FILE
+    from wattfed.store import runs
+
+    with opt.database(folder).read() as connection:
+        run = _find(connection, run_id)
+        atomic.write(output / SHARED_FILE, runs.model_file(connection, run.id))
+    print(f"Saved the shared model of run {run.id} to {output}.")

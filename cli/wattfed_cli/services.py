@@ -1,0 +1,92 @@
+"""The commands that run services. Every option of a service is also a WATTFED_* variable."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Argument, Context, Option, Typer
+
+from wattfed_cli import options as opt
+
+app = Typer()
+_HttpsPort = Annotated[int | None, Option(help="The API's HTTPS port.  [default: 8443]")]
+
+
+@app.command()
+def up(
+    context: Context,
+    readings: Annotated[list[Path] | None, Argument(metavar="[READINGS]...", help="Simulated homes if none.")] = None,
+    config: opt.Config = None,
+    folder: opt.Dir = None,
+    port: Annotated[int, Option(min=1, max=65535, envvar="WATTFED_PORT", help="The API's port.")] = 8000,
+    preset: opt.Preset = None,
+    epochs: opt.Epochs = None,
+    seed: opt.Seed = None,
+    agents: opt.Agents = 5,
+    households: opt.Households = None,
+    household: opt.Household = None,
+    timezone: opt.Timezone = None,
+    weather: opt.Weather = None,
+    weather_timezone: opt.WeatherTimezone = None,
+    date_order: opt.DateOrder = None,
+) -> None:
+    """Start a coordinator, the API and agents on this machine, train, and serve until Ctrl-C."""
+    from wattfed_cli import up
+
+    settings = opt.run_settings(config, preset=preset, epochs=epochs, seed=seed)
+    up.main(opt.read(context, *readings) if readings else None, settings, agents, folder, port)
+
+
+@app.command()
+def server(
+    context: Context,
+    dir: opt.Dir = None,
+    grpc_host: Annotated[str | None, Option(help="0.0.0.0 admits other hosts.  [default: 127.0.0.1]")] = None,
+    grpc_port: Annotated[int | None, Option(help="[default: 50051]")] = None,
+    https_port: _HttpsPort = None,
+    public_host: Annotated[str | None, Option(help="The name that agents dial.  [default: localhost]")] = None,
+) -> None:
+    """Run the coordinator."""
+    from wattfed_server.main import main
+    from wattfed_server.settings import ServerSettings
+
+    main(ServerSettings.load(**context.params))
+
+
+@app.command()
+def api(
+    context: Context,
+    dir: opt.Dir = None,
+    port: Annotated[int | None, Option(help="Plain HTTP, on loopback only.  [default: 8000]")] = None,
+    https_host: Annotated[str | None, Option(help="0.0.0.0 admits other hosts.  [default: 127.0.0.1]")] = None,
+    https_port: _HttpsPort = None,
+) -> None:
+    """Run the dashboard API."""
+    from wattfed_api.main import main
+    from wattfed_api.settings import ApiSettings
+
+    main(ApiSettings.load(**context.params))
+
+
+@app.command()
+def agent(
+    context: Context,
+    readings: Annotated[Path | None, Option(help="A file or folder, which is watched for changes.")] = None,
+    join: Annotated[str | None, Option(metavar="INVITATION", help="Needed only the first time.")] = None,
+    share: Annotated[
+        Literal["none", "month", "day", "hour"] | None, Option(help="The finest results to publish.  [default: none]")
+    ] = None,
+    dir: Annotated[Path | None, Option(help="Where to keep state.  [default: .wattfed-agent]")] = None,
+    households: opt.Households = None,
+    household: opt.Household = None,
+    timezone: opt.Timezone = None,
+    weather: opt.Weather = None,
+    weather_timezone: opt.WeatherTimezone = None,
+    date_order: opt.DateOrder = None,
+) -> None:
+    """Run an agent, which trains on its homes' readings and never sends them."""
+    from wattfed_agent.settings import AgentSettings
+
+    settings = AgentSettings.load(**context.params)
+    from wattfed_agent.main import main
+
+    main(settings)

@@ -1,0 +1,143 @@
+"""`wattfed up`: a whole deployment on loopback."""
+
+import shlex
+import signal
+import socket
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+import filelock
+import httpx
+
+from wattfed import atomic
+from wattfed.assignment import Assignment, assign, threads_each
+from wattfed.errors import ConflictError, SettingsError
+from wattfed.readings.simulated import simulate
+from wattfed.readings.source import Readings
+from wattfed.service import StoreSettings
+from wattfed.settings import RunSettings
+from wattfed.store import runs, tokens
+from wattfed.store.database import Database
+from wattfed.vocabulary import file_name
+from wattfed_agent.settings import AgentSettings
+from wattfed_api.settings import ApiSettings
+from wattfed_cli import display, provisioning
+from wattfed_cli.processes import Processes
+from wattfed_cli.watching import POLL_S, follow
+from wattfed_server.settings import ServerSettings
+
+_LOOPBACK = "127.0.0.1"
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
+
+def main(readings: Readings | None, settings: RunSettings, agents: int, folder: Path | None, port: int) -> None:
+    runs.check_distributable(settings)
+    store = StoreSettings.load(dir=folder)
+    if readings is None:
+        display.out.print("No readings were given, so these homes are simulated.")
+    assignment = assign(readings or simulate(), settings, agents)
+    store.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, _interrupt_once)
+    try:
+        with (
+            filelock.FileLock(store.dir / "up.lock", timeout=0),
+            suppress(KeyboardInterrupt),
+            Processes(store.dir / "logs") as processes,
+        ):
+            _serve(assignment, store, port, processes)
+    except filelock.Timeout as error:
+        raise ConflictError(f"Another `wattfed up` is using {store.dir}. Stop it, or pass another --dir.") from error
+    display.out.print("\nStopped. The same command carries on from here.")
+
+
+def _interrupt_once(*_: object) -> None:
+    """A second Ctrl-C must not break off the stopping of the services."""
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _serve(assignment: Assignment, store: StoreSettings, port: int, processes: Processes) -> None:
+    def folder_of(agent: str) -> Path:
+        return store.dir / "agents" / file_name(agent)
+
+    setup = provisioning.Provisioning(assignment, store.dir / "provisioned.json", folder_of)
+    grpc_port, https_port = _free_ports(port)
+    database = Database(store).migrate()
+    token = _operator_token(database, store.dir / "operator.token")
+    homes, trainers = sum(map(len, assignment.homes.values())), len(assignment.trainers)
+    display.out.print(
+        f"Starting a coordinator, the API and {len(assignment.homes)} agents ({trainers} with appliance readings) "
+        f"for {homes} homes. Logs are in {store.dir / 'logs'}."
+    )
+    shared = {"dir": store.dir, "https_port": https_port}
+    processes.start("api", "wattfed_api", ApiSettings.load(**shared, port=port))
+    processes.start("coordinator", "wattfed_server", ServerSettings.load(**shared, grpc_port=grpc_port))
+    setup.write_readings()
+    setup.invite(database, processes.pause)
+    for agent in assignment.homes:
+        folder = folder_of(agent)
+        agent_settings = AgentSettings.load(
+            dir=folder / "state",
+            join=(folder / provisioning.INVITATION_FILE).read_text(),
+            readings=folder / provisioning.READINGS_FILE,
+            households=folder / provisioning.HOUSEHOLDS_FILE,
+            share="hour",
+            threads=threads_each(trainers),
+            coordinator=f"{_LOOPBACK}:{grpc_port}",
+            api_url=f"https://{_LOOPBACK}:{https_port}",
+        )
+        processes.start(folder.name, "wattfed_agent", agent_settings)
+    run = follow(database, setup.run(database, processes.pause).id, processes.pause)
+    if run.state == "failed":
+        raise ConflictError(f"Run {run.id} failed. {run.detail}")
+    display.out.print(
+        f"Run {run.id} {run.state}: {run.rounds} rounds of {run.settings.algorithm.name}, {run.epochs} epochs."
+    )
+    url = f"http://{_LOOPBACK}:{port}"
+    example = _show_breakdown(assignment, url, token, processes.pause)
+    authorization = f'"Authorization: Bearer $(cat {shlex.quote(str((store.dir / "operator.token").resolve()))})"'
+    display.out.print(f"\nThe API is at {url}, and its reference at {url}/docs. Try:\n")
+    display.out.print(f"  curl -H {authorization} '{url}{example}'\n\nPress Ctrl-C to stop.")
+    processes.pause(None)
+
+
+def _free_ports(api_port: int) -> list[int]:
+    """Two ports for gRPC and HTTPS, having made sure of the API's."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(socket.create_server((_LOOPBACK, api_port)))
+        except OSError as error:
+            raise SettingsError(f"Port {api_port} is in use or not allowed. Pass another --port.") from error
+        return [held.enter_context(socket.create_server((_LOOPBACK, 0))).getsockname()[1] for _ in range(2)]
+
+
+def _operator_token(database: Database, path: Path) -> str:
+    token = path.read_text().strip() if path.exists() else ""
+    with database.write() as connection:
+        if not tokens.find(connection, token):
+            token = tokens.issue(connection).token
+            atomic.write(path, f"{token}\n".encode(), mode=0o600)
+    return token
+
+
+def _show_breakdown(assignment: Assignment, url: str, token: str, pause: Callable[[float], None]) -> str:
+    """Print one home's breakdown, fetched as a user would, and return the path that gave it."""
+    # A meter-only home if there is one: it has the most to gain.
+    agents = sorted(assignment.homes, key=lambda agent: agent in assignment.trainers)
+    sharing = (h.id for agent in agents for h in assignment.homes[agent].households.values() if h.share != "none")
+    if (household := next(sharing, None)) is None:
+        return "/v1/runs"
+    path = f"/v1/households/{quote(household, safe='')}/breakdown?resolution=month"
+    while True:
+        with suppress(httpx.TransportError):
+            answer = httpx.get(url + path, headers={"Authorization": f"Bearer {token}"}, trust_env=False)
+            break
+        pause(POLL_S)
+    if months := answer.json().get("items"):
+        month = max(reversed(months), key=lambda month: min(month["hours_covered"], 28 * 24))
+        display.breakdown(f"{household}, {month['start'][:7]}", {k: v or 0 for k, v in month["appliances"].items()})
+    return path

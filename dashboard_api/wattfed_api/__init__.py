@@ -1,0 +1,1 @@
+"""The dashboard API: runs, rounds, metrics and households over REST. It never imports torch."""

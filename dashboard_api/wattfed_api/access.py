@@ -1,0 +1,69 @@
+"""Who is calling, and what they may do."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from fastapi import Depends, Path, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from wattfed.errors import ForbiddenError, UnauthenticatedError
+from wattfed.store import agents, tokens
+from wattfed.store.database import Database
+from wattfed.vocabulary import Name
+
+
+async def _database(request: Request) -> Database:
+    database: Database = request.app.state.database
+    return database
+
+
+Store = Annotated[Database, Depends(_database)]
+Id = Annotated[Name, Path()]
+_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+
+
+@dataclass(frozen=True)
+class Caller:
+    """The operator, if it is neither a household nor an agent."""
+
+    household: str | None = None
+    agent: str | None = None
+
+    @property
+    def is_operator(self) -> bool:
+        return self.household is None and self.agent is None
+
+
+def _caller(database: Store, bearer: _Bearer) -> Caller:
+    if bearer is None:
+        raise UnauthenticatedError("Send `Authorization: Bearer TOKEN`. `wattfed token` makes a token.")
+    with database.read() as connection:
+        if token := tokens.find(connection, bearer.credentials):
+            return Caller(household=token.household)
+        return Caller(agent=agents.authenticate(connection, bearer.credentials))
+
+
+AnyCaller = Annotated[Caller, Depends(_caller)]
+
+
+async def _operator(caller: AnyCaller) -> None:
+    if not caller.is_operator:
+        raise ForbiddenError("This needs the operator's token.")
+
+
+async def _own_household(id: Id, caller: AnyCaller) -> str:
+    if not caller.is_operator and caller.household != id:
+        raise ForbiddenError("This needs the operator's token, or that household's.")
+    return id
+
+
+async def _agent(caller: AnyCaller) -> str:
+    if caller.agent is None:
+        raise ForbiddenError("Only a household's agent can do this.")
+    return caller.agent
+
+
+OPERATOR = [Depends(_operator)]
+OwnHousehold = Annotated[str, Depends(_own_household)]
+"""The household in the path, if the caller is the operator or holds its token."""
+CallingAgent = Annotated[str, Depends(_agent)]

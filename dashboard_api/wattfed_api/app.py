@@ -1,0 +1,28 @@
+"""The application: routes, errors and limits."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from wattfed.store.database import Database
+from wattfed_api import problems
+from wattfed_api.routes import agents, breakdowns, health, households, publishing, runs, tokens
+
+MAX_REQUEST_BYTES = 16 << 20
+
+
+def create_app(database: Database) -> FastAPI:
+    app = FastAPI(
+        title="wattfed",
+        version=version("wattfed"),
+        summary="Federated training runs, and where each household's electricity went.",
+        responses=problems.RESPONSES,
+        max_body_size=MAX_REQUEST_BYTES,
+        redoc_url=None,
+        generate_unique_id_function=lambda route: route.name,
+    )
+    app.state.database = database
+    problems.install(app)
+    for routes in (runs, agents, households, breakdowns, tokens, publishing, health):
+        app.include_router(routes.router)
+    return app

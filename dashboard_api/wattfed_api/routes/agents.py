@@ -1,0 +1,35 @@
+"""Agents and invitations."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel, Field
+
+from wattfed.store import agents
+from wattfed.store.agents import Agent, InvitationRequest
+from wattfed_api.access import OPERATOR, Id, Store
+from wattfed_api.paging import Listing, Paged
+
+router = APIRouter(prefix="/v1", tags=["agents"], dependencies=OPERATOR)
+
+
+class NewInvitation(BaseModel):
+    agent: str
+    invitation: str = Field(description="For `wattfed agent --join`. It works once, and is shown only this once.")
+
+
+@router.get("/agents")
+def list_agents(database: Store, window: Paged) -> Listing[Agent]:
+    with database.read() as connection:
+        return window.listing(agents.listed(connection, window.after, window.limit + 1), lambda agent: agent.id)
+
+
+@router.delete("/agents/{id}", status_code=204)
+def revoke_agent(database: Store, id: Id) -> None:
+    """Its credential and invitations stop working at once. What its households published stays."""
+    with database.write() as connection:
+        agents.revoke(connection, id)
+
+
+@router.post("/invitations", status_code=201)
+def invite(database: Store, request: InvitationRequest) -> NewInvitation:
+    with database.write() as connection:
+        return NewInvitation(agent=request.agent, invitation=agents.invite(connection, request).encode())

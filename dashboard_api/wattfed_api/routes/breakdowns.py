@@ -1,0 +1,116 @@
+"""Breakdowns, of one household or of all."""
+
+from collections.abc import Iterator
+from datetime import date, datetime
+from itertools import islice
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Query, Response
+from fastapi.responses import StreamingResponse
+from pydantic import BeforeValidator
+from pydantic_core import to_json
+
+from wattfed.store import households, runs
+from wattfed.store.database import Database
+from wattfed.vocabulary import Resolution, shared_resolutions
+from wattfed_api.access import OPERATOR, OwnHousehold, Store
+from wattfed_api.paging import Listing, Paged, cursor_after
+from wattfed_api.periods import Period, Row, csv_header, csv_lines, periods
+
+router = APIRouter(prefix="/v1", tags=["breakdowns"])
+_HOUSEHOLDS_AT_ONCE = 500
+
+
+def _iso_8601(text: str) -> date | datetime:
+    # A "+" that was not escaped in the URL arrives as a space.
+    repaired = f"{text[:-6]}+{text[-5:]}" if len(text) > 16 and text[-6] == " " else text
+    return date.fromisoformat(text) if len(text) == 10 else datetime.fromisoformat(repaired)
+
+
+_Moment = Annotated[datetime | date, BeforeValidator(_iso_8601)] | None
+Start = Annotated[_Moment, Query(description="A date or time, on the household's clock unless it has an offset.")]
+End = Annotated[_Moment, Query(description="Periods that begin here or later are left out.")]
+Format = Annotated[Literal["json", "csv"], Query(description="CSV comes whole, without paging.")]
+
+
+class HouseholdPeriod(Period):
+    household: str
+
+
+@router.get(
+    "/households/{id}/breakdown", response_model=Listing[Period], responses={200: {"content": {"text/csv": {}}}}
+)
+def get_breakdown(
+    database: Store,
+    id: OwnHousehold,
+    window: Paged,
+    start: Start = None,
+    end: End = None,
+    resolution: Annotated[
+        Resolution | None, Query(description="By day if not given, or by month if only that is shared.")
+    ] = None,
+    format: Format = "json",
+) -> Response:
+    """Asking for finer periods than the household shares is refused, with the reason."""
+    with database.read() as connection:
+        household = households.get(connection, id)
+        resolution = resolution or ("month" if household.share == "month" else "day")
+        found = periods(connection, household, resolution, window.after_time or start, end)
+        rows = list(found if format == "csv" else islice(found, window.limit + 1))
+    if format == "csv":
+        header = csv_header(name for row in rows for name in row["appliances"])
+        return Response(f"{','.join(header)}\r\n{csv_lines(header, id, rows)}", media_type="text/csv")
+    cursor = cursor_after(rows.pop()["start"]) if len(rows) > window.limit else None
+    return Response(to_json({"items": rows, "next": cursor}), media_type="application/json")
+
+
+@router.get(
+    "/breakdowns",
+    dependencies=OPERATOR,
+    response_model=Listing[HouseholdPeriod],
+    responses={200: {"content": {"text/csv": {}}}},
+)
+def stream_breakdowns(
+    database: Store, start: Start = None, end: End = None, resolution: Resolution = "month", format: Format = "json"
+) -> StreamingResponse:
+    """Every household that shares this resolution, streamed as one page."""
+    everyone = _everyone(database, resolution, start, end)
+    if format == "json":
+        return StreamingResponse(_as_json(everyone), media_type="application/json")
+    with database.read() as connection:
+        header = csv_header(runs.appliances_ever(connection))
+    return StreamingResponse(_as_csv(everyone, header), media_type="text/csv")
+
+
+def _everyone(
+    database: Database, resolution: Resolution, start: _Moment, end: _Moment
+) -> Iterator[tuple[str, list[Row]]]:
+    """No connection is held while the caller reads, however slowly."""
+    after = None
+    while True:
+        with database.read() as connection:
+            batch = households.listed(connection, after, _HOUSEHOLDS_AT_ONCE)
+        for household in batch:
+            if resolution in shared_resolutions(household.share):
+                with database.read() as connection:
+                    rows = list(periods(connection, household, resolution, start, end))
+                yield household.id, rows
+        if len(batch) < _HOUSEHOLDS_AT_ONCE:
+            return
+        after = batch[-1].id
+
+
+def _as_json(everyone: Iterator[tuple[str, list[Row]]]) -> Iterator[bytes]:
+    yield b'{"items":['
+    separator = b""
+    for household, rows in everyone:
+        if rows:
+            yield separator + to_json([{"household": household} | row for row in rows])[1:-1]
+            separator = b","
+    yield b'],"next":null}'
+
+
+def _as_csv(everyone: Iterator[tuple[str, list[Row]]], header: list[str]) -> Iterator[str]:
+    yield f"{','.join(header)}\r\n"
+    for household, rows in everyone:
+        yield csv_lines(header, household, rows)

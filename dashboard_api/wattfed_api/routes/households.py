@@ -1,0 +1,49 @@
+"""Households, as the operator and they themselves see them."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from wattfed.store import households
+from wattfed.store.households import Household
+from wattfed.vocabulary import Name
+from wattfed_api.access import OPERATOR, Id, OwnHousehold, Store
+from wattfed_api.paging import Listing, Paged
+
+router = APIRouter(prefix="/v1/households", tags=["households"])
+
+
+class Move(BaseModel, extra="forbid"):
+    agent: Name
+
+
+@router.get("", dependencies=OPERATOR)
+def list_households(database: Store, window: Paged) -> Listing[Household]:
+    with database.read() as connection:
+        return window.listing(households.listed(connection, window.after, window.limit + 1), lambda each: each.id)
+
+
+@router.get("/{id}")
+def get_household(database: Store, id: OwnHousehold) -> Household:
+    with database.read() as connection:
+        return households.get(connection, id)
+
+
+@router.delete("/{id}", status_code=204)
+def erase_household(database: Store, id: OwnHousehold) -> None:
+    """Deletes its results and tokens, and refuses its agent's from now on."""
+    with database.write() as connection:
+        households.erase(connection, id)
+
+
+@router.post("/{id}/restore", dependencies=OPERATOR)
+def restore_household(database: Store, id: Id) -> Household:
+    """Lets its agent publish again, which it does within a day, or at once if it is restarted."""
+    with database.write() as connection:
+        return households.restore(connection, id)
+
+
+@router.put("/{id}/agent", dependencies=OPERATOR)
+def move_household(database: Store, id: Id, move: Move) -> Household:
+    """Makes another agent its one writer."""
+    with database.write() as connection:
+        return households.move(connection, id, move.agent)

@@ -1,0 +1,63 @@
+"""Runs, their rounds, metrics and models."""
+
+from fastapi import APIRouter, Response
+
+from wattfed.federation.rounds import RoundRecord
+from wattfed.settings import RunSettings
+from wattfed.store import runs
+from wattfed.store.metrics import RunMetrics, run_metrics
+from wattfed.store.runs import Run
+from wattfed_api.access import OPERATOR, Id, Store
+from wattfed_api.paging import Listing, Paged
+
+router = APIRouter(prefix="/v1/runs", tags=["runs"], dependencies=OPERATOR)
+
+
+@router.get("")
+def list_runs(database: Store, window: Paged) -> Listing[Run]:
+    """Newest first."""
+    with database.read() as connection:
+        return window.listing(runs.listed(connection, window.after_number, window.limit + 1), lambda run: run.number)
+
+
+@router.post("", status_code=201)
+def start_run(database: Store, settings: RunSettings) -> Run:
+    """Queue a run. Without `appliances` it takes those of the run before."""
+    with database.write() as connection:
+        return runs.create(connection, settings)
+
+
+@router.get("/{id}")
+def get_run(database: Store, id: Id) -> Run:
+    with database.read() as connection:
+        return runs.get(connection, id)
+
+
+@router.post("/{id}/stop")
+def stop_run(database: Store, id: Id) -> Run:
+    """Agents keep the model of the last run that completed its training."""
+    with database.write() as connection:
+        return runs.stop(connection, id)
+
+
+@router.get("/{id}/rounds")
+def list_rounds(database: Store, id: Id, window: Paged) -> Listing[RoundRecord]:
+    with database.read() as connection:
+        runs.get(connection, id)
+        records = runs.round_records(connection, id, window.after_number or 0, window.limit + 1)
+    return window.listing(records, lambda record: record.number)
+
+
+@router.get("/{id}/metrics")
+def get_metrics(database: Store, id: Id) -> RunMetrics:
+    with database.read() as connection:
+        return run_metrics(connection, id)
+
+
+@router.get("/{id}/model", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})
+def get_model(database: Store, id: Id) -> Response:
+    """The shared model as of the last round, in safetensors."""
+    with database.read() as connection:
+        content = runs.model_file(connection, id)
+    headers = {"Content-Disposition": 'attachment; filename="shared.safetensors"'}
+    return Response(content, headers=headers, media_type="application/octet-stream")

@@ -1,0 +1,26 @@
+"""The API's settings."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from wattfed.service import StoreSettings
+
+
+class ApiSettings(StoreSettings):
+    port: int = Field(8000, ge=1, le=65535)
+    """Plain HTTP, which listens on loopback only."""
+    in_container: bool = False
+    """Lets plain HTTP listen on every address, for a container whose port is published to loopback."""
+    https_host: str = "127.0.0.1"
+    https_port: int = Field(8443, ge=1, le=65535)
+    tls_certificate: Path | None = None
+    """The operator's own chain in PEM, in place of a certificate from the coordinator's CA."""
+    tls_key: Path | None = None
+
+    @model_validator(mode="after")
+    def _both_or_neither(self) -> Self:
+        if bool(self.tls_certificate) != bool(self.tls_key):
+            raise ValueError("tls_certificate and tls_key go together")
+        return self
