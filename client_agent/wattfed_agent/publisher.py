@@ -92,4 +92,5 @@ class Publisher:
             agreed.metrics_run = evaluation.run
 
     def _request(self, method: str, path: str, content: str) -> bytes:
+        log.debug("request sent", method=method, path=path, bytes=len(content))
         return self._client.request(method, path, content=content).raise_for_status().content

@@ -61,7 +61,9 @@ def _appliances(hour: Floats, temperature_c: Floats, rng: np.random.Generator) -
     def on_days(chance: float) -> Floats:
         return np.repeat(rng.random(len(hour) // 24 + 1) < chance, 24)[: len(hour)].astype(np.float64)
 
-    kw = {name: idle + busy * around(*peaks) * on_days(0.85) for name, (idle, busy, peaks) in _HABITS.items()}
+    kw: dict[str, NDArray[np.floating]] = {
+        name: idle + busy * around(*peaks) * on_days(0.85) for name, (idle, busy, peaks) in _HABITS.items()
+    }
     kw["air_conditioner"] = 0.2 * np.maximum(temperature_c - rng.uniform(22, 25), 0)
     kw["furnace"] = 0.05 * np.maximum(rng.uniform(13, 16) - temperature_c, 0)
     kw["refrigerator"] = 0.0015 * (40 + temperature_c).clip(min=0)

@@ -1,0 +1,19 @@
+import pytest
+
+from tests.support.deployment import Deployment
+from tests.support.homes import tiny
+from wattfed.assignment import assign
+
+
+@pytest.fixture(scope="package")
+def served(tmp_path_factory, readings):
+    """A finished run, with every home's results published by the hour. Only the API is still up."""
+    assignment = assign(readings, tiny(epochs=8))
+    with Deployment(tmp_path_factory.mktemp("served")) as deployment:
+        deployment.start().add_agents(assignment, share="hour")
+        deployment.run = deployment.finish(deployment.start_run(assignment.settings))
+        deployment.writer = deployment.puppet("writer", ["=odd id?", "erased", "moved"])
+        deployment.other = deployment.puppet("other")
+        for name in ["coordinator", *assignment.homes]:
+            deployment.kill(name)
+        yield deployment

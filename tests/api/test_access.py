@@ -1,0 +1,110 @@
+import re
+import ssl
+import subprocess
+import sys
+
+import httpx
+import pytest
+
+from tests.support.deployment import bearer
+from wattfed.rpc.invitation import Invitation
+
+OPEN = {"/healthz", "/readyz"}
+DUBLIN = {"share": "day", "timezone": "Europe/Dublin"}
+PAGE = {
+    "resolution": "day",
+    "month": "2024-01",
+    "run": "abc",
+    "model": "shared",
+    "starts": [1704067200],
+    "total_kwh": [3],
+    "load_kwh": [3],
+    "hours_covered": [24],
+    "appliances": {"oven": [1], "other": [2]},
+}
+
+
+def routes(served, id_):
+    paths = served.get("/openapi.json")["paths"]
+    return [(method, path, re.sub(r"\{\w+\}", id_, path)) for path in paths.keys() - OPEN for method in paths[path]]
+
+
+def token_for(served, household):
+    return served.http.post("/v1/tokens", json={"household": household}).raise_for_status().json()
+
+
+@pytest.mark.parametrize("headers", [{}, bearer("wrong")])
+def test_every_route_but_the_probes_refuses_a_request_without_a_token(served, headers):
+    with httpx.Client(base_url=served.http.base_url, headers=headers) as anonymous:
+        assert {anonymous.request(method, url).status_code for method, _, url in routes(served, "simulated-01")} == {
+            401
+        }
+        assert {anonymous.get(path).status_code for path in OPEN} == {200}
+
+
+def test_a_households_token_reaches_nothing_else(served):
+    headers = bearer(token_for(served, "simulated-01")["token"])
+    for id_ in ("simulated-02", "no-such-home", served.run):
+        assert {served.http.request(m, url, headers=headers).status_code for m, _, url in routes(served, id_)} == {403}
+    assert served.http.get("/v1/households/simulated-01/breakdown", headers=headers).status_code == 200
+    assert served.http.put("/v1/households/simulated-01", json=DUBLIN, headers=headers).status_code == 403
+
+
+def test_an_agent_reads_nothing_and_writes_no_household_but_its_own(served):
+    bodies = {"": DUBLIN, "breakdown": [PAGE], "metrics": {"run": served.run, "tallies": {}}}
+    for id_ in ("simulated-01", "not-invited"):
+        for method, path, url in routes(served, id_):
+            body = bodies.get(path.removeprefix("/v1/households/{id}").strip("/"))
+            assert served.http.request(method, url, json=body, headers=served.writer.headers).status_code == 403, url
+
+
+def test_a_revoked_token_stops_working(served):
+    token = token_for(served, None)
+    assert served.http.get("/v1/runs", headers=bearer(token["token"])).status_code == 200
+    served.http.delete(f"/v1/tokens/{token['id']}").raise_for_status()
+    assert served.http.get("/v1/runs", headers=bearer(token["token"])).status_code == 401
+
+
+def test_an_erased_household_stays_erased_until_it_is_restored(served):
+    http, path, as_agent = served.http, "/v1/households/erased", {"headers": served.writer.headers}
+    http.put(path, json=DUBLIN, **as_agent).raise_for_status()
+    http.post(f"{path}/breakdown", json=[PAGE], **as_agent).raise_for_status()
+    assert http.post(f"{path}/breakdown", json=[PAGE | {"resolution": "hour"}], **as_agent).status_code == 403
+    own = bearer(token_for(served, "erased")["token"])
+
+    http.delete(path, headers=own).raise_for_status()
+    assert http.get(path, headers=own).status_code == 401
+    assert http.get(f"{path}/breakdown").status_code == 410
+    assert http.put(path, json=DUBLIN, **as_agent).status_code == 410
+    assert http.post(f"{path}/breakdown", json=[PAGE], **as_agent).status_code == 410
+
+    http.post(f"{path}/restore").raise_for_status()
+    assert http.put(path, json=DUBLIN, **as_agent).json()["pages"] == {}
+
+
+def test_the_operator_moves_a_household_to_another_writer(served):
+    served.http.put("/v1/households/moved", json=DUBLIN, headers=served.writer.headers).raise_for_status()
+    served.http.put("/v1/households/moved/agent", json={"agent": "other"}).raise_for_status()
+    tries = [
+        served.http.put("/v1/households/moved", json=DUBLIN, headers=a.headers) for a in (served.writer, served.other)
+    ]
+    assert [answer.status_code for answer in tries] == [403, 200]
+
+
+def test_an_odd_id_stays_text_in_paths_and_csv(served):
+    path = "/v1/households/%3Dodd%20id%3F"
+    served.http.put(path, json=DUBLIN, headers=served.writer.headers).raise_for_status()
+    served.http.post(f"{path}/breakdown", json=[PAGE], headers=served.writer.headers).raise_for_status()
+    assert served.http.get(f"{path}/breakdown?format=csv").text.splitlines()[1].startswith("'=odd id?,2024-01-01")
+
+
+def test_https_is_under_the_coordinators_authority(served):
+    invitation = Invitation.decode(served.invite("trusting"))
+    trust = ssl.create_default_context(cadata=invitation.authority)
+    trust.verify_flags |= ssl.VERIFY_X509_STRICT
+    assert httpx.get(f"{invitation.api_url}/healthz", verify=trust).status_code == 200
+
+
+def test_the_api_never_imports_torch():
+    code = "import sys, wattfed_api.main; sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,0 +1,80 @@
+import io
+
+import polars as pl
+import pytest
+
+BREAKDOWN = "/v1/households/simulated-05/breakdown"
+
+
+def every_item(served, path, **params):
+    page = served.get(path, **params)
+    return page["items"] + (every_item(served, path, **params | {"cursor": page["next"]}) if page["next"] else [])
+
+
+@pytest.mark.parametrize(("resolution", "count"), [("hour", 42 * 24), ("day", 42), ("month", 2)])
+def test_a_breakdown_adds_up_to_the_meter_at_each_resolution(served, readings, resolution, count):
+    items = every_item(served, BREAKDOWN, resolution=resolution)
+    assert len(items) == count
+    assert items[0]["start"] == "2025-01-01T00:00:00-06:00"
+    assert sum(item["load_kwh"] for item in items) == pytest.approx(readings["simulated-05"].table["total_kwh"].sum())
+    for item in items:
+        assert sum(item["appliances"].values()) == pytest.approx(item["load_kwh"])
+        assert (item["run"], item["model"]) == (served.run, "shared")
+
+
+def test_a_sub_metered_home_has_its_household_model(served):
+    assert {item["model"] for item in served.items("/v1/households/simulated-01/breakdown")} == {"household"}
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "start=2025-01-31&end=2025-02-02",
+        "start=2025-01-31T06:00Z&end=2025-02-02T00:00",
+        "start=2025-01-31T07:00+01:00&end=2025-02-02T07:00%2B01:00",
+    ],
+)
+def test_start_and_end_follow_the_households_clock(served, query):
+    items = served.http.get(f"{BREAKDOWN}?{query}").json()["items"]
+    assert [item["start"][:10] for item in items] == ["2025-01-31", "2025-02-01"]
+
+
+def test_csv_holds_what_json_does(served):
+    table = pl.read_csv(io.BytesIO(served.http.get(BREAKDOWN, params={"format": "csv"}).content))
+    assert table["kitchen_kwh"].to_list() == [item["appliances"]["kitchen"] for item in served.items(BREAKDOWN)]
+
+
+def test_one_call_gives_every_households_month(served):
+    february = {"start": "2025-02-01", "end": "2025-03-01"}
+    items = served.items("/v1/breakdowns", **february)
+    table = pl.read_csv(io.BytesIO(served.http.get("/v1/breakdowns", params=february | {"format": "csv"}).content))
+    assert (
+        [item["household"] for item in items]
+        == table["household"].to_list()
+        == [f"simulated-0{n}" for n in range(1, 7)]
+    )
+    assert table["hours_covered"].to_list() == [11 * 24] * 6
+
+
+@pytest.mark.parametrize("path", ["/v1/households", "/v1/agents", "/v1/runs", "/v1/runs/{run}/rounds", BREAKDOWN])
+def test_pages_join_up_to_the_whole_list(served, path):
+    path = path.format(run=served.run)
+    assert every_item(served, path, limit=1) == served.items(path) != []
+
+
+@pytest.mark.parametrize(
+    ("path", "status"),
+    [
+        ("/v1/runs/nope", 404),
+        ("/v1/households/nope/breakdown", 404),
+        ("/v1/nothing", 404),
+        ("/v1/runs?cursor=x", 422),
+        ("/v1/runs?cursor=YQ", 422),
+        (f"{BREAKDOWN}?start=yesterday", 422),
+        (f"{BREAKDOWN}?resolution=week", 422),
+    ],
+)
+def test_errors_are_problem_documents(served, path, status):
+    answer = served.http.get(path)
+    assert (answer.status_code, answer.json()["status"]) == (status, status)
+    assert answer.headers["content-type"] == "application/problem+json"

@@ -1,0 +1,67 @@
+import json
+import signal
+import subprocess
+from contextlib import contextmanager
+
+import httpx
+import psutil
+import pytest
+
+from tests.support.command import WATTFED, wattfed
+from tests.support.deployment import bearer, eventually, free_port
+from wattfed.readings.output import readings_table, write_tables
+
+
+@contextmanager
+def up(*words, stop=signal.SIGINT):
+    """Yields what it printed, once it is serving. Afterwards none of its processes may be left."""
+    with subprocess.Popen([*WATTFED, "up", *map(str, words)], stdout=subprocess.PIPE, text=True) as process:
+        try:
+            printed = ""
+            for line in process.stdout:
+                printed += line
+                if "Ctrl-C" in line:
+                    break
+            children = psutil.Process(process.pid).children(recursive=True)
+            yield printed
+        finally:
+            process.send_signal(stop)
+        assert process.wait() == (-stop if stop == signal.SIGKILL else 0)
+
+    def gone(child):
+        try:
+            return child.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert len(children) >= 3
+    eventually(lambda: all(map(gone, children)))
+
+
+def test_up_trains_serves_and_carries_on_at_its_second_start(tmp_path, readings):
+    port, folder = free_port(), tmp_path / "a folder"
+    options = ["--dir", folder, "--port", port, "--epochs", "2"]
+
+    def runs():
+        token = (folder / "operator.token").read_text().strip()
+        return httpx.get(f"http://127.0.0.1:{port}/v1/runs", headers=bearer(token)).json()["items"]
+
+    with up(*options) as printed:
+        assert "simulated" in printed
+        assert "refrigerator" in printed
+        (curl,) = (line for line in printed.splitlines() if "curl" in line)
+        assert len(json.loads(subprocess.run(curl, shell=True, capture_output=True).stdout)["items"]) == 12
+        assert "Another `wattfed up`" in wattfed("up", *options, status=1).stderr
+        first = runs()
+    with up(*options, stop=signal.SIGKILL):
+        assert runs() == first
+    assert (folder / "operator.token").stat().st_mode & 0o077 == 0
+
+    write_tables([readings_table(readings["simulated-01"])], tmp_path / "other.csv")
+    assert "other readings" in wattfed("up", tmp_path / "other.csv", "--timezone", "UTC", *options, status=1).stderr
+
+
+@pytest.mark.parametrize("config", ["[algorithm]\nname = 'centralized'", "epochs = 0"])
+def test_up_refuses_wrong_settings_before_it_starts_anything(tmp_path, file, config):
+    wattfed("up", "--dir", tmp_path / "state", "--config", file(config, "run.toml"), status=1)
+    assert not (tmp_path / "state").exists()

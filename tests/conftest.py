@@ -1,0 +1,35 @@
+import pytest
+from hypothesis import settings
+
+import wattfed
+from tests.support.deployment import Deployment
+from tests.support.homes import tiny
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def readings():
+    """Simulated: two sub-metered sites and a meter-only one, with two homes each, from 1 January to 11 February."""
+    return wattfed.simulate(sites=2, homes_per_site=2, days=42)
+
+
+@pytest.fixture(scope="session")
+def trained(readings):
+    return wattfed.train(readings, tiny())
+
+
+@pytest.fixture
+def deployment(tmp_path):
+    with Deployment(tmp_path) as running:
+        yield running.start()
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, name="readings.csv"):
+        (tmp_path / name).write_bytes(text.encode() if isinstance(text, str) else text)
+        return tmp_path / name
+
+    return write

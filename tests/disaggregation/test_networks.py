@@ -1,0 +1,48 @@
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wattfed.disaggregation.loss import masked_mae
+from wattfed.disaggregation.networks.sparsemax import sparsemax
+from wattfed.disaggregation.task import initial_model
+from wattfed.readings.simulated import APPLIANCES
+from wattfed.settings import RunSettings
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [([2, 0, -1], [1, 0, 0]), ([0.5, 0, -1], [0.75, 0.25, 0]), ([3, 3, 3, 3], [0.25] * 4), ([1, 1, 0], [0.5, 0.5, 0])],
+)
+def test_sparsemax_on_known_cases(scores, expected):
+    assert sparsemax(torch.tensor(scores, dtype=torch.float64)).tolist() == pytest.approx(expected)
+
+
+@given(st.lists(st.floats(-50, 50), min_size=1, max_size=24))
+def test_sparsemax_is_the_projection_that_bisection_finds(scores):
+    low, high = max(scores) - 1, max(scores)
+    for _ in range(60):
+        threshold = (low + high) / 2
+        low, high = (threshold, high) if np.maximum(np.array(scores) - threshold, 0).sum() > 1 else (low, threshold)
+    expected = np.maximum(np.array(scores) - low, 0)
+    assert sparsemax(torch.tensor(scores, dtype=torch.float64)).numpy() == pytest.approx(expected, abs=1e-9)
+
+
+def test_the_gradient_of_sparsemax_matches_finite_differences():
+    scores = torch.randn(4, 3, 8, dtype=torch.float64, generator=torch.Generator().manual_seed(0), requires_grad=True)
+    assert (sparsemax(scores) == 0).any()
+    assert torch.autograd.gradcheck(sparsemax, scores)
+
+
+def test_the_paper_preset_has_the_papers_size():
+    model = initial_model(RunSettings(preset="paper", appliances=APPLIANCES))
+    assert 3.4e6 < model.weights.size < 3.7e6
+
+
+def test_an_unmetered_cell_adds_neither_loss_nor_gradient():
+    estimated = torch.tensor([1.0, 5.0, 2.0], requires_grad=True)
+    loss = masked_mae(estimated, torch.tensor([2.0, torch.nan, 0.0]))
+    loss.backward()
+    assert loss.item() == 1.5
+    assert estimated.grad.tolist() == [-0.5, 0, 0.5]

@@ -1,0 +1,85 @@
+from dataclasses import dataclass, field
+
+import numpy as np
+import pytest
+from pydantic import ValidationError
+
+from wattfed.errors import SettingsError
+from wattfed.federation.algorithm import Situation, pull_toward
+from wattfed.federation.l2gd import L2GD
+from wattfed.federation.rounds import Federation, Guards, Position, Round, RunState, take_part
+
+
+@dataclass
+class Quadratic:
+    """The loss (x − centre)² / 2 under gradient descent. It notes where each step starts."""
+
+    centre: float
+    rate: float
+    samples: int = 1
+    visited: list = field(default_factory=list)
+
+    def train(self, weights, work):
+        for _ in work.epochs:
+            self.visited.append(weights[0])
+            weights = weights - self.rate * (weights - self.centre)
+        return weights
+
+    def score(self, weights):
+        return {}
+
+
+def situation(agents=5, **changes):
+    usual = {"seed": 0, "round": 1, "coins_tossed": 0, "epochs_left": 100, "learning_rate": 0.001}
+    return Situation(agents=tuple(map(str, range(agents))), **usual | changes)
+
+
+def test_time_averages_reach_the_exact_answer_with_p_times_one_minus_p_rounds_a_step():
+    centres, penalty, p, eta = [0, 1, 2, 3, 9], 2, 0.33, 0.2
+    # Unequal sample counts, which L2GD's unweighted mean must ignore.
+    learners = {str(c): Quadratic(c, eta / (len(centres) * (1 - p)), samples=c + 1) for c in centres}
+    federation = Federation(L2GD(p=p, penalty=penalty), 1, 14_000, eta, Guards(max_norm_ratio=None))
+    state = RunState(Position(roster={name: each.samples for name, each in learners.items()}), np.zeros(1, np.float32))
+    own = {}
+    while state.position.epochs < federation.epochs:
+        round_ = Round(federation, state)
+        for name, learner in learners.items():
+            own[name], update = take_part(federation, name, learner, round_.order, state.shared, own.get(name))
+            round_.add(name, update)
+        state = round_.close()
+
+    averages = [np.mean(learner.visited[500:]) for learner in learners.values()]
+    assert averages == pytest.approx([2, 7 / 3, 8 / 3, 3, 5], abs=0.05)
+    assert state.position.rounds / state.position.coins_tossed == pytest.approx(p * (1 - p), abs=0.006)
+    assert state.shared == pytest.approx(np.mean(list(own.values())), abs=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_a_round_is_local_steps_then_aggregations_which_collapse_into_one_pull(seed):
+    plan = L2GD(mixing=0.3, local_epochs=2).plan(situation(seed=seed))
+    local, _, _ = plan.coins.lstrip("A").partition("A")
+    pulls = len(plan.coins.lstrip("A")) - len(local)
+    assert plan.coins.lstrip("A") == "L" * len(local) + "A" * pulls
+    assert plan.epochs == 2 * len(local) > 0
+    own = one_by_one = np.ones(1)
+    for _ in range(pulls):
+        one_by_one = 0.7 * one_by_one + 0.3 * 5
+    assert pull_toward(own, np.full(1, 5.0), plan.pull) == pytest.approx(one_by_one)
+
+
+def test_the_budget_ends_a_run_on_an_aggregation():
+    assert L2GD().plan(situation(epochs_left=100)).epochs > 1
+    plan = L2GD().plan(situation(epochs_left=1))
+    assert (plan.epochs, plan.coins.count("L"), plan.coins[-1]) == (1, 1, "A")
+
+
+def test_the_papers_penalty_is_a_half_pull_with_five_agents_and_is_refused_with_two():
+    assert L2GD(penalty=825).plan(situation()).pull == pytest.approx(L2GD(mixing=0.5).plan(situation()).pull)
+    with pytest.raises(SettingsError, match=r"1\.25"):
+        L2GD(penalty=825).plan(situation(agents=2))
+
+
+@pytest.mark.parametrize("settings", [{"mixing": 1.1}, {"mixing": 0.5, "penalty": 10}, {"p": 1}])
+def test_impossible_settings_are_refused(settings):
+    with pytest.raises(ValidationError):
+        L2GD(**settings)

@@ -1,0 +1,74 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from wattfed.federation.baselines import LocalOnly
+from wattfed.federation.fedavg import FedAvg
+from wattfed.federation.rounds import Federation, Position, RefusedUpdateError, Round, RunState, Update
+
+
+def start(algorithm, agents="abc", size=2, **position):
+    state = RunState(Position(roster=dict.fromkeys(agents, 10), **position), np.full(size, 10, np.float32))
+    return Round(Federation(algorithm, 0, 10, 0.1), state)
+
+
+def update(*progress, samples=10):
+    return Update(np.array(progress, np.float32), samples, {})
+
+
+def test_fedavg_weighs_by_samples_among_those_that_answered():
+    round_ = start(FedAvg())
+    round_.add("a", update(1, 0, samples=10))
+    round_.add("b", update(0, 1, samples=30))
+    assert round_.close().shared.tolist() == [10.25, 10.75]
+    assert round_.record(0, 0, 0).agents["c"].problem == "no answer"
+
+
+def test_server_momentum_carries_over_rounds():
+    first = start(algorithm := FedAvg(momentum=0.5))
+    first.add("a", update(2, 0))
+    second = Round(Federation(algorithm, 0, 10, 0.1), first.close())
+    second.add("a", update(0, 2))
+    assert second.close().shared.tolist() == [13, 12]
+
+
+def test_sampling_takes_the_fraction_and_varies_by_round_but_not_by_try():
+    samples = [start(FedAvg(fraction=0.3), "abcdefghij", rounds=n).plan.agents for n in (0, 0, 1)]
+    assert [len(sample) for sample in samples] == [3, 3, 3]
+    assert samples[0] == samples[1] != samples[2]
+
+
+def test_local_only_never_pulls():
+    assert start(LocalOnly()).plan.pull == 0
+
+
+@given(st.permutations(range(8)))
+def test_the_order_of_arrival_does_not_change_the_weights(order):
+    updates = np.random.default_rng(0).normal(size=(8, 1000)).astype(np.float32)
+
+    def total(order):
+        round_ = start(FedAvg(), "01234567", size=1000)
+        for agent in order:
+            round_.add(str(agent), Update(updates[agent], 3 + agent, {}))
+        return round_.close().shared
+
+    assert np.array_equal(total(order), total(range(8)))
+
+
+@pytest.mark.parametrize("bad", [update(np.nan, 0), update(np.inf, 0), update(1, 2, 3), update(1, 2, samples=0)])
+def test_a_bad_update_is_refused_and_leaves_no_trace(bad):
+    round_ = start(FedAvg())
+    with pytest.raises(RefusedUpdateError):
+        round_.add("a", bad)
+    round_.add("b", update(1, 1))
+    assert round_.close().shared.tolist() == [11, 11]
+
+
+def test_a_huge_norm_and_a_huge_sample_count_are_bounded():
+    round_ = start(FedAvg(), usual_norm=1.0)
+    round_.add("a", update(3e38, 0, samples=10**12))
+    round_.add("b", update(0, 0, samples=100))
+    assert round_.close().shared.tolist() == [12.5, 10]
+    assert "clipped to 5" in round_.answers["a"].problem
+    assert "counted as 100" in round_.answers["a"].problem

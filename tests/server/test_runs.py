@@ -1,0 +1,88 @@
+import numpy as np
+import pytest
+
+import wattfed
+from tests.support.deployment import Deployment
+from tests.support.homes import tiny
+from wattfed.assignment import assign, threads_each
+from wattfed.models import Model, Models
+
+
+@pytest.fixture(scope="module")
+def deployment(tmp_path_factory, readings):
+    with Deployment(tmp_path_factory.mktemp("runs")) as running:
+        running.start().add_agents(assign(readings, tiny()), share="hour", threads=threads_each(2))
+        yield running
+
+
+def shared_weights(deployment, run):
+    return Model.from_bytes(deployment.http.get(f"/v1/runs/{run}/model").content, "the answer").weights
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"epochs": 8},
+        {"algorithm": {"name": "fedavg", "fraction": 0.5, "momentum": 0.5}},
+        {"algorithm": {"name": "fedprox"}},
+        {"algorithm": {"name": "local"}},
+    ],
+)
+def test_a_run_over_grpc_gives_the_same_weights_as_train(deployment, readings, changes):
+    in_process = wattfed.train(readings, tiny(**changes))
+    run = deployment.finish(deployment.start_run(in_process.shared.settings))
+
+    assert np.array_equal(shared_weights(deployment, run), in_process.shared.weights)
+    for household, weights in Models.load(deployment.folder / "site-1/state/model").households.items():
+        assert np.array_equal(weights, in_process.households[household])
+    recorded = deployment.items(f"/v1/runs/{run}/rounds")
+    assert [r | {"duration_s": 0} for r in recorded] == [r.model_dump() | {"duration_s": 0} for r in in_process.rounds]
+    metrics = deployment.get(f"/v1/runs/{run}/metrics")
+    assert metrics["households"] == 4
+    assert metrics["models"]["household"]["pooled"]["eacc"] == pytest.approx(
+        in_process.metrics["household"].pooled.eacc
+    )
+
+
+def test_a_model_larger_than_a_grpc_message_crosses_in_chunks(deployment, readings):
+    settings = assign(readings, wattfed.RunSettings(preset="paper", epochs=1)).settings
+    run = deployment.finish(deployment.start_run(settings))
+    (record,) = deployment.items(f"/v1/runs/{run}/rounds")
+    assert shared_weights(deployment, run).nbytes > 3 * 4 * 2**20
+    assert [answer["problem"] for answer in record["agents"].values()] == [None, None]
+
+
+def test_a_run_says_what_it_waits_for_and_can_be_stopped(deployment):
+    run = deployment.start_run(tiny(appliances=["kitchen"], rounds={"min_agents": 9}))
+    deployment.await_run(run, lambda run: run["state"] == "waiting" and "2 of 9" in run["detail"])
+    assert deployment.http.post(f"/v1/runs/{run}/stop").json()["state"] == "stopped"
+    deployment.finish(after := deployment.start_run(tiny(epochs=1)))
+    assert deployment.get(f"/v1/runs/{after}")["settings"]["appliances"] == ["kitchen"]
+    assert deployment.http.post(f"/v1/runs/{after}/stop").status_code == 409
+
+
+def test_a_run_is_stopped_in_mid_training(deployment):
+    run = deployment.start_run(tiny(appliances=["kitchen"], epochs=100_000))
+    deployment.await_run(run, lambda run: run["rounds"] > 1)
+    stopped = deployment.http.post(f"/v1/runs/{run}/stop").json()
+    deployment.finish(deployment.start_run(tiny(epochs=1)))
+    assert deployment.get(f"/v1/runs/{run}") == stopped
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"appliances": ["sauna"]}, "no readings of this run's appliances"),
+        ({"algorithm": {"penalty": 1e6}}, "overshoots"),
+    ],
+)
+def test_a_run_that_cannot_work_fails_with_the_reason(deployment, changes, reason):
+    ended = deployment.await_run(deployment.start_run(tiny(**{"appliances": ["kitchen"]} | changes)))
+    assert ended["state"] == "failed"
+    assert reason in ended["detail"]
+
+
+def test_centralized_training_is_refused_with_the_reason(deployment):
+    answer = deployment.http.post("/v1/runs", json={"algorithm": {"name": "centralized"}})
+    assert answer.status_code == 422
+    assert "wattfed train" in answer.json()["detail"]

@@ -1,0 +1,178 @@
+"""A real deployment for a test: separate processes, TLS, and sockets on loopback."""
+
+import socket
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import grpc
+import httpx
+
+from wattfed.readings.output import households_table, readings_table, write_tables
+from wattfed.rpc.invitation import Invitation
+from wattfed.rpc.v1 import coordinator_pb2 as pb
+from wattfed.rpc.v1.coordinator_pb2_grpc import CoordinatorStub
+from wattfed.service import StoreSettings
+from wattfed.store import tokens
+from wattfed.store.database import Database
+from wattfed.store.secrets import new_secret
+from wattfed_agent.settings import AgentSettings
+from wattfed_api.settings import ApiSettings
+from wattfed_cli.processes import Processes
+from wattfed_server.settings import ServerSettings
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(check, timeout_s=90):
+    """The first true value of `check`. The timeout is only there to end a test that has failed."""
+    deadline = time.monotonic() + timeout_s
+    while True:
+        with suppress(httpx.TransportError):
+            if value := check():
+                return value
+        assert time.monotonic() < deadline, "the awaited condition never held"
+        time.sleep(0.05)
+
+
+def bearer(token):
+    return {"Authorization": f"Bearer {token}"}
+
+
+class Deployment:
+    def __init__(self, folder: Path, **shared):
+        self.folder = folder
+        self.port, self.https_port, self.grpc_port = free_port(), free_port(), free_port()
+        self.shared = {"dir": folder / "server", **shared}
+        self.processes = Processes(folder / "logs")
+        self.running = {}
+        self.database = Database(StoreSettings.load(**self.shared)).migrate()
+        with self.database.write() as connection:
+            self.token = tokens.issue(connection).token
+        self.http = httpx.Client(base_url=f"http://127.0.0.1:{self.port}", headers=bearer(self.token), timeout=30)
+        self._channels = []
+
+    def __enter__(self):
+        self.processes.__enter__()
+        return self
+
+    def __exit__(self, *error):
+        for channel in self._channels:
+            channel.close()
+        self.http.close()
+        self.processes.__exit__(*error)
+        self.database.engine.dispose()
+
+    def start(self, **server):
+        self.start_api()
+        self.start_coordinator(**server)
+        eventually(lambda: self.http.get("/readyz").is_success and self.logged("coordinator", "listening"))
+        return self
+
+    def start_api(self, name="api", **settings):
+        ports = {"port": self.port, "https_port": self.https_port}
+        self.running[name] = self.processes.start(
+            name, "wattfed_api", ApiSettings.load(**self.shared | ports | settings)
+        )
+
+    def start_coordinator(self, name="coordinator", **settings):
+        usual = {"grpc_port": self.grpc_port, "https_port": self.https_port, "public_host": "127.0.0.1"}
+        settings = ServerSettings.load(**self.shared | usual | settings)
+        self.running[name] = self.processes.start(name, "wattfed_server", settings)
+
+    def invite(self, agent, households=()):
+        answer = self.http.post("/v1/invitations", json={"agent": agent, "households": list(households)})
+        return answer.raise_for_status().json()["invitation"]
+
+    def give(self, agent, homes):
+        """Write, or replace, an agent's files."""
+        homes = list(homes)
+        write_tables(map(readings_table, homes), self.folder / agent / "readings.parquet")
+        write_tables([households_table(home.household for home in homes)], self.folder / agent / "households.csv")
+
+    def add_agent(self, agent, homes, **settings):
+        self.give(agent, homes)
+        self.start_agent(agent, join=self.invite(agent, [home.id for home in homes]), **settings)
+
+    def start_agent(self, agent, **settings):
+        folder = self.folder / agent
+        usual = {"readings": folder / "readings.parquet", "households": folder / "households.csv", "poll_s": 0.2}
+        settings = AgentSettings.load(dir=folder / "state", **usual | settings)
+        self.running[agent] = self.processes.start(agent, "wattfed_agent", settings)
+
+    def add_agents(self, assignment, **settings):
+        for agent, homes in assignment.homes.items():
+            self.add_agent(agent, homes, **settings)
+        self.await_connected(*assignment.homes)
+
+    def await_connected(self, *agents):
+        eventually(lambda: {a["id"] for a in self.items("/v1/agents") if a["connected"]} >= set(agents))
+
+    def kill(self, name):
+        self.running[name].kill()
+        self.running[name].join()
+
+    def log(self, name):
+        path = self.folder / "logs" / f"{name}.log"
+        return path.read_text() if path.exists() else ""
+
+    def logged(self, name, words):
+        return self.log(name).count(words)
+
+    def get(self, path, **params):
+        return self.http.get(path, params=params).raise_for_status().json()
+
+    def items(self, path, **params):
+        return self.get(path, **params)["items"]
+
+    def start_run(self, settings):
+        return self.http.post("/v1/runs", json=settings.model_dump(mode="json")).raise_for_status().json()["id"]
+
+    def await_run(self, run, condition=lambda run: run["state"] not in {"waiting", "running"}):
+        def check():
+            answer = self.http.get(f"/v1/runs/{run}")
+            return answer.is_success and condition(answer.json()) and answer.json()
+
+        return eventually(check)
+
+    def finish(self, run):
+        ended = self.await_run(run)
+        assert ended["state"] == "finished", ended["detail"]
+        return run
+
+    def stub(self, invitation):
+        invitation = Invitation.decode(invitation)
+        trust = grpc.ssl_channel_credentials(invitation.authority.encode())
+        self._channels.append(
+            grpc.secure_channel(invitation.coordinator, trust, [("grpc.use_local_subchannel_pool", 1)])
+        )
+        return CoordinatorStub(self._channels[-1]), self._channels[-1]
+
+    def puppet(self, agent, households=()):
+        return Puppet(self, self.invite(agent, households))
+
+
+class Puppet:
+    """An enrolled agent whose every message the test writes itself."""
+
+    def __init__(self, deployment, invitation):
+        self.stub, self.channel = deployment.stub(invitation)
+        self.credential = new_secret()
+        self.metadata = (("authorization", f"Bearer {self.credential}"),)
+        self.headers = bearer(self.credential)
+        self.stub.Enroll(pb.EnrollRequest(secret=Invitation.decode(invitation).secret, credential=self.credential))
+
+    def attend(self, samples=100):
+        return self.stub.Attend(pb.AttendRequest(samples=samples), metadata=self.metadata)
+
+    def fetch(self, order):
+        chunks = self.stub.Fetch(pb.FetchRequest(run=order.run, round=order.round), metadata=self.metadata)
+        return b"".join(chunk.weights for chunk in chunks)
+
+    def submit(self, order, *chunks, samples=100):
+        report = pb.SubmitRequest(report=pb.Report(run=order.run, round=order.round, samples=samples))
+        parts = [report, *(pb.SubmitRequest(chunk=pb.Chunk(weights=chunk)) for chunk in chunks)]
+        self.stub.Submit(iter(parts), metadata=self.metadata)

@@ -1,0 +1,32 @@
+"""Small simulated inputs."""
+
+from datetime import UTC, datetime, timedelta
+
+import polars as pl
+
+from wattfed.readings.home import Home
+from wattfed.readings.households import Household
+from wattfed.settings import RunSettings, merged
+
+
+def tiny(**changes):
+    """Settings that train in a moment."""
+    quick = {"epochs": 4, "model": {"units": 8}, "training": {"household_epochs": 1, "holdout_every_weeks": 4}}
+    return RunSettings.model_validate(merged(quick, changes))
+
+
+def home(start="2024-03-01T00:00Z", step_s=3600, zone="UTC", owns=None, **columns):
+    """A home with these columns, at a steady interval."""
+    first = datetime.fromisoformat(start).astimezone(UTC)
+    values = pl.DataFrame({name: pl.Series(cells, dtype=pl.Float64) for name, cells in columns.items()})
+    times = pl.Series("timestamp", [first + timedelta(seconds=step_s * row) for row in range(len(values))])
+    table = times.to_frame().hstack(values).with_columns(duration_s=float(step_s))
+    return Home(Household(id="h", timezone=zone, owns=owns or {}), table)
+
+
+def cut(home, hours):
+    return Home(home.household, home.table.head(hours))
+
+
+def sharing(home, share):
+    return Home(home.household.model_copy(update={"share": share}), home.table)
