@@ -1,5 +1,6 @@
 """The commands put together, and errors shown without a traceback."""
 
+import io
 import os
 import sys
 from collections.abc import Iterator
@@ -47,5 +48,7 @@ def without_traceback() -> Iterator[None]:
 def main() -> None:
     # gRPC's C core would otherwise write its own lines among ours.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     with without_traceback():
         app(prog_name="wattfed")

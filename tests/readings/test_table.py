@@ -28,6 +28,7 @@ def test_a_null_stays_unknown_and_an_id_stays_as_written(file):
     "text",
     [
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", " \t "),
         "My readings\n,,,\n" + CLEAN.replace("\n", "\n\n") + ",,,\n",

@@ -70,16 +70,17 @@ def open_sheet(path: Path, is_header: Callable[[Collection[str]], bool], expecte
                 return Sheet(path, columns, rows.with_row_index(LINE, offset=1), "row")
         else:
             with path.open(encoding="utf-8-sig", newline="") as file:
-                head = file.read(_HEAD_CHARACTERS).split("\n")
-            for number, line in enumerate(islice(head, MAX_TITLE_LINES), start=1):
+                head = file.read(_HEAD_CHARACTERS)
+            line_end = "\n" if "\n" in head else "\r"
+            for number, line in enumerate(islice(head.split(line_end), MAX_TITLE_LINES), start=1):
                 for separator in ",;\t|":
                     cells = next(csv.reader([line.replace("\r", "")], delimiter=separator), [])
                     if is_header(headings := [column_name(cell) for cell in cells]):
-                        return _delimited(path, number, separator, headings)
+                        return _delimited(path, number, separator, line_end, headings)
     raise ReadingsError(f"{path}: found no heading row. Expected {expected}.")
 
 
-def _delimited(path: Path, header_line: int, separator: str, headings: list[str]) -> Sheet:
+def _delimited(path: Path, header_line: int, separator: str, line_end: str, headings: list[str]) -> Sheet:
     if len(headings) > MAX_COLUMNS:
         raise ReadingsError(f"{path}, line {header_line}: more than {MAX_COLUMNS} columns.")
     named = Counter(filter(None, headings))
@@ -90,6 +91,7 @@ def _delimited(path: Path, header_line: int, separator: str, headings: list[str]
         path,
         has_header=False,
         separator=separator,
+        eol_char=line_end,
         skip_lines=header_line,
         schema=dict.fromkeys([*names, _SURPLUS], pl.String),
         row_index_name=LINE,
