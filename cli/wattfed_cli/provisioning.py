@@ -1,91 +1,104 @@
 """Setting up agents whose readings the operator holds: their files, their invitations and their first run."""
 
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from wattfed import atomic
-from wattfed.assignment import Assignment
+from wattfed.assignment import Assignment, assign
 from wattfed.errors import ConflictError, StateError
 from wattfed.readings.output import households_table, readings_table, write_tables
+from wattfed.readings.source import Readings
+from wattfed.settings import RunSettings
 from wattfed.store import agents, deployment, runs
 from wattfed.store.database import Database
 from wattfed.store.runs import Run
 
 READINGS_FILE, HOUSEHOLDS_FILE, INVITATION_FILE = "readings.parquet", "households.parquet", "wattfed_join"
-_POLL_S = 0.1
+POLL_S = 0.1
 
 
 class _Record(BaseModel):
     """What was provisioned last, to tell a restart from a change."""
 
     format: int = 1
-    homes: dict[str, list[str]] = {}
+    agents: dict[str, str] = {}
+    """By household."""
     digest: str = ""
+    """Of the settings and the sub-metered readings that `run` was started on."""
     run: str | None = None
 
 
 class Provisioning:
-    def __init__(self, assignment: Assignment, record: Path, folder_of: Callable[[str], Path]) -> None:
-        self._assignment, self._path, self._folder_of = assignment, record, folder_of
+    def __init__(self, record: Path) -> None:
+        self._path = record
+        self._digest = hashlib.sha256()
         try:
-            self._before = _Record.model_validate_json(record.read_bytes()) if record.exists() else _Record()
+            self._record = _Record.model_validate_json(record.read_bytes()) if record.exists() else _Record()
         except ValidationError as error:
             raise StateError(f"{record} is damaged. Delete it, and a new run will be started.") from error
-        self._homes = {agent: list(homes.households) for agent, homes in assignment.homes.items()}
-        for agent, ids in self._before.homes.items():
-            # Agents keep what they were given, and would go on training on it.
-            if gone := set(ids) - set(self._homes.get(agent, [])):
-                raise ConflictError(
-                    f"{record.parent} belongs to other readings: there, {agent} holds {min(gone)}. "
-                    "Use another folder, or delete that one."
-                )
-        self._digest = hashlib.sha256(assignment.settings.model_dump_json().encode())
 
-    def write_readings(self) -> None:
+    def check_same(self, readings: Readings, cure: str) -> None:
+        """Agents keep the homes that they were given, and would go on training on them beside any others."""
+        for id_, agent in self._record.agents.items():
+            if id_ not in readings.households or readings.households[id_].agent not in (None, agent):
+                raise ConflictError(f"This deployment was set up with other readings: {agent} holds {id_}. {cure}")
+
+    def assign(self, readings: Readings, settings: RunSettings, count: int) -> Assignment:
+        """Homes stay with the agents that have them, and those agents keep their order."""
+        assignment = assign(readings, settings, count, self._record.agents)
+        order = dict.fromkeys([*self._record.agents.values(), *assignment.homes])
+        return replace(assignment, homes={agent: assignment.homes[agent] for agent in order})
+
+    def write_readings(self, assignment: Assignment, folders: Mapping[str, Path]) -> None:
         """Give each agent a folder with its own homes and no others."""
-        atomic.write(self._path, self._before.model_copy(update={"homes": self._homes}).model_dump_json().encode())
-        for agent, homes in self._assignment.homes.items():
-            folder = self._folder_of(agent)
-            write_tables(map(readings_table, homes), folder / READINGS_FILE)
-            write_tables([households_table(homes.households.values())], folder / HOUSEHOLDS_FILE)
-            for home in homes:
-                self._digest.update(home.household.model_dump_json().encode() + home.table.write_csv().encode())
+        self._record.agents = {id_: agent for agent, homes in assignment.homes.items() for id_ in homes.households}
+        self._save()
+        for agent, homes in assignment.homes.items():
+            write_tables([households_table(homes.households.values())], folders[agent] / HOUSEHOLDS_FILE)
+            write_tables(map(readings_table, homes), folders[agent] / READINGS_FILE)
+        for agent in assignment.trainers:
+            for home in assignment.homes[agent]:
+                if home.appliances:
+                    self._digest.update(f"{home.id}{home.household.owns}{home.table.write_csv()}".encode())
 
-    def invite(self, database: Database, pause: Callable[[float], None]) -> None:
+    def invite(
+        self, assignment: Assignment, folders: Mapping[str, Path], database: Database, pause: Callable[[float], None]
+    ) -> None:
         """Once the coordinator is there, leave an invitation with each agent that has not joined."""
         while True:
             with database.read() as connection:
                 if deployment.get(connection):
                     break
-            pause(_POLL_S)
+            pause(POLL_S)
         with database.write() as connection:
-            enrolled = agents.active(connection, self._homes) | agents.revoked(connection)
-            for agent, ids in self._homes.items():
+            enrolled = agents.active(connection, assignment.homes) | agents.revoked(connection)
+            for agent, homes in assignment.homes.items():
+                ids = list(homes.households)
                 if agent in enrolled:
                     agents.set_scope(connection, agent, agents.Scope(households=ids))
                 else:
                     invitation = agents.invite(connection, agents.InvitationRequest(agent=agent, households=ids))
-                    atomic.write(self._folder_of(agent) / INVITATION_FILE, invitation.encode().encode(), mode=0o600)
+                    atomic.write(folders[agent] / INVITATION_FILE, invitation.encode().encode(), mode=0o600)
 
-    def run(self, database: Database, pause: Callable[[float], None]) -> Run:
-        """The stored run if readings and settings are as before; otherwise a new one, once all agents are there."""
-        with database.read() as connection:
-            stored = next((run for run in runs.listed(connection) if run.id == self._before.run), None)
-        if stored and stored.state not in {"failed", "stopped"} and self._before.digest == self._digest.hexdigest():
-            return stored
-        while True:
-            with database.read() as connection:
-                ready = {agent.id for agent in agents.listed(connection) if agent.connected or agent.revoked_at}
-            if ready >= self._homes.keys():
-                break
-            pause(_POLL_S)
+    def run(self, settings: RunSettings, database: Database) -> Run:
+        """The stored run if it would train the same; otherwise a new one, in place of it and of its schedule."""
+        self._digest.update(settings.model_dump_json().encode())
         with database.write() as connection:
-            if stored and stored.is_open:
-                runs.stop(connection, stored.id)
-            run = runs.create(connection, self._assignment.settings.replace(recompute=True))
-        record = _Record(homes=self._homes, digest=self._digest.hexdigest(), run=run.id)
-        atomic.write(self._path, record.model_dump_json().encode())
+            existing = runs.listed(connection)
+            stored = next((run for run in existing if run.id == self._record.run), None)
+            if stored and stored.state not in {"failed", "stopped"} and self._record.digest == self._digest.hexdigest():
+                return stored
+            for run in existing:
+                if run.is_open and (run is stored or run.settings.repeat_every_hours):
+                    runs.stop(connection, run.id)
+            run = runs.create(connection, settings)
+        self._record.digest, self._record.run = self._digest.hexdigest(), run.id
+        self._save()
         return run
+
+    def _save(self) -> None:
+        atomic.write(self._path, self._record.model_dump_json().encode())

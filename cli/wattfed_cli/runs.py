@@ -20,10 +20,12 @@ _RunId = Annotated[str | None, Argument(metavar="[RUN]", help="The newest if not
 def _find(connection: "sa.Connection", id_: str | None) -> "Run":
     from wattfed.store import runs
 
-    found = [runs.get(connection, id_)] if id_ else runs.listed(connection, limit=1)
-    if not found:
-        raise NotFoundError("There are no runs yet. Start one with `wattfed run start`.")
-    return found[0]
+    if id_:
+        return runs.get(connection, id_)
+    # A repeat that is not due yet has nothing to show or export.
+    if found := next((run for run in runs.listed(connection) if not run.is_scheduled), None):
+        return found
+    raise NotFoundError("There are no runs yet. Start one with `wattfed run start`.")
 
 
 @app.command()
@@ -33,21 +35,33 @@ def start(
     preset: opt.Preset = None,
     epochs: opt.Epochs = None,
     seed: opt.Seed = None,
+    start_from: Annotated[str | None, Option(metavar="RUN", help="Start from this run's model, or `latest`.")] = None,
+    repeat_every_hours: Annotated[float | None, Option(help="Repeat, each time from the last model.")] = None,
     recompute: Annotated[bool, Option("--recompute", help="Have agents redo finished months too.")] = False,
     wait: Annotated[bool, Option("--wait", help="Show progress until the run ends.")] = False,
     folder: opt.Dir = None,
 ) -> None:
     """Queue a run, and print its id."""
+    from wattfed.service import StoreSettings
     from wattfed.store import runs
+    from wattfed.store.signals import Signals
     from wattfed_cli.watching import follow
 
     names = [name.strip() for name in appliances.split(",")] if appliances else None
     settings = opt.run_settings(
-        config, appliances=names, preset=preset, epochs=epochs, seed=seed, recompute=recompute or None
+        config,
+        appliances=names,
+        preset=preset,
+        epochs=epochs,
+        seed=seed,
+        start_from=start_from,
+        repeat_every_hours=repeat_every_hours,
+        recompute=recompute or None,
     )
     database = opt.database(folder)
     with database.write() as connection:
         run = runs.create(connection, settings)
+    Signals(StoreSettings.load(dir=folder)).announce()
     print(run.id, flush=True)
     if wait and (run := follow(database, run.id)).state != "finished":
         raise ConflictError(f"Run {run.id} {run.state}. {run.detail or ''}".strip())

@@ -12,14 +12,16 @@ import filelock
 import httpx
 
 from wattfed import atomic
-from wattfed.assignment import Assignment, assign, threads_each
+from wattfed.assignment import Assignment, threads_each
 from wattfed.errors import ConflictError, SettingsError
 from wattfed.readings.simulated import simulate
 from wattfed.readings.source import Readings
 from wattfed.service import StoreSettings
 from wattfed.settings import RunSettings
+from wattfed.store import agents as stored_agents
 from wattfed.store import runs, tokens
 from wattfed.store.database import Database
+from wattfed.store.tables import now
 from wattfed.vocabulary import file_name
 from wattfed_agent.settings import AgentSettings
 from wattfed_api.settings import ApiSettings
@@ -37,7 +39,11 @@ def main(readings: Readings | None, settings: RunSettings, agents: int, folder: 
     store = StoreSettings.load(dir=folder)
     if readings is None:
         display.out.print("No readings were given, so these homes are simulated.")
-    assignment = assign(readings or simulate(), settings, agents)
+    readings = readings or simulate()
+    setup = provisioning.Provisioning(store.dir / "provisioned.json")
+    setup.check_same(readings, cure=f"Pass another --dir, or delete {store.dir}.")
+    # Whoever starts `up` anew on changed readings or settings wants to see what came of them.
+    assignment = setup.assign(readings, settings.replace(recompute=True), agents)
     store.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     for number in _STOP_SIGNALS:
         signal.signal(number, _interrupt_once)
@@ -47,7 +53,7 @@ def main(readings: Readings | None, settings: RunSettings, agents: int, folder: 
             suppress(KeyboardInterrupt),
             Processes(store.dir / "logs") as processes,
         ):
-            _serve(assignment, store, port, processes)
+            _serve(setup, assignment, store, port, processes)
     except filelock.Timeout as error:
         raise ConflictError(f"Another `wattfed up` is using {store.dir}. Stop it, or pass another --dir.") from error
     display.out.print("\nStopped. The same command carries on from here.")
@@ -60,11 +66,10 @@ def _interrupt_once(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _serve(assignment: Assignment, store: StoreSettings, port: int, processes: Processes) -> None:
-    def folder_of(agent: str) -> Path:
-        return store.dir / "agents" / file_name(agent)
-
-    setup = provisioning.Provisioning(assignment, store.dir / "provisioned.json", folder_of)
+def _serve(
+    setup: provisioning.Provisioning, assignment: Assignment, store: StoreSettings, port: int, processes: Processes
+) -> None:
+    folders = {agent: store.dir / "agents" / file_name(agent) for agent in assignment.homes}
     grpc_port, https_port = _free_ports(port)
     database = Database(store).migrate()
     token = _operator_token(database, store.dir / "operator.token")
@@ -76,10 +81,9 @@ def _serve(assignment: Assignment, store: StoreSettings, port: int, processes: P
     shared = {"dir": store.dir, "https_port": https_port}
     processes.start("api", "wattfed_api", ApiSettings.load(**shared, port=port))
     processes.start("coordinator", "wattfed_server", ServerSettings.load(**shared, grpc_port=grpc_port))
-    setup.write_readings()
-    setup.invite(database, processes.pause)
-    for agent in assignment.homes:
-        folder = folder_of(agent)
+    setup.write_readings(assignment, folders)
+    setup.invite(assignment, folders, database, processes.pause)
+    for folder in folders.values():
         agent_settings = AgentSettings.load(
             dir=folder / "state",
             join=(folder / provisioning.INVITATION_FILE).read_text(),
@@ -91,7 +95,8 @@ def _serve(assignment: Assignment, store: StoreSettings, port: int, processes: P
             api_url=f"https://{_LOOPBACK}:{https_port}",
         )
         processes.start(folder.name, "wattfed_agent", agent_settings)
-    run = follow(database, setup.run(database, processes.pause).id, processes.pause)
+    _await_agents(database, set(folders), processes.pause)
+    run = follow(database, setup.run(assignment.settings, database).id, processes.pause)
     if run.state == "failed":
         raise ConflictError(f"Run {run.id} failed. {run.detail}")
     display.out.print(
@@ -103,6 +108,16 @@ def _serve(assignment: Assignment, store: StoreSettings, port: int, processes: P
     display.out.print(f"\nThe API is at {url}, and its reference at {url}/docs. Try:\n")
     display.out.print(f"  curl -H {authorization} '{url}{example}'\n\nPress Ctrl-C to stop.")
     processes.pause(None)
+
+
+def _await_agents(database: Database, names: set[str], pause: Callable[[float], None]) -> None:
+    """Meter-only agents too, so that the run finishes only when their results are in."""
+    started = now()
+    while names:
+        pause(provisioning.POLL_S)
+        with database.read() as connection:
+            known = stored_agents.listed(connection)
+        names -= {agent.id for agent in known if agent.revoked_at or (agent.last_seen_at or started) > started}
 
 
 def _free_ports(api_port: int) -> list[int]:

@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -56,6 +57,8 @@ class Link:
         self._stub = CoordinatorStub(self._channel)
         self._attending: grpc.RpcContext | None = None
         self._closed = threading.Event()
+        self._connected_flag = folder / "connected"
+        self._flag_connected(False)
         self._samples = 0
         self.news: SimpleQueue[News] = SimpleQueue()
 
@@ -102,6 +105,7 @@ class Link:
                 )
                 if any(key == "agent-admitted" for key, _ in orders.initial_metadata() or ()):
                     reported = None
+                    self._flag_connected(True)
                     self.news.put(Connected())
                 for order in orders:
                     self.news.put(order)
@@ -111,7 +115,14 @@ class Link:
                     return
                 if error.code() != grpc.StatusCode.CANCELLED:
                     reported = self._report(error, reported)
+            finally:
+                self._flag_connected(False)
             self._closed.wait(_RETRY_S)
+
+    def _flag_connected(self, connected: bool) -> None:
+        """An empty file, for a container's health check."""
+        with suppress(OSError):
+            self._connected_flag.touch() if connected else self._connected_flag.unlink()
 
     def _report(self, error: grpc.RpcError, reported: grpc.StatusCode | None) -> grpc.StatusCode:
         if error.code() != reported:

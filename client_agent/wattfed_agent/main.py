@@ -85,6 +85,7 @@ class Agent:
             update = self._trainer.train(order, self._link.fetch(order))
             log.info("trained", run=order.run, round=order.round, epochs=order.epochs, **update.scores)
         self._link.submit(order, update.samples, update.scores, update.progress)
+        log.info("update sent", run=order.run, round=order.round)
 
     def _adopt(self, order: pb.Order) -> None:
         if self._trainer.adopted is None or self._trainer.adopted.run != order.run:

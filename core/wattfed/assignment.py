@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from wattfed.disaggregation.days import training_days
@@ -22,8 +23,10 @@ class Assignment:
     trainers: tuple[str, ...]
 
 
-def assign(readings: Readings, settings: RunSettings, agents: int = DEFAULT_AGENTS) -> Assignment:
-    """Homes go to agents by the `agent` column; the rest are dealt over `agents`, sub-metered ones first."""
+def assign(
+    readings: Readings, settings: RunSettings, agents: int = DEFAULT_AGENTS, held: Mapping[str, str] | None = None
+) -> Assignment:
+    """Homes go by the `agent` column or by `held`. The rest are dealt over `agents`, sub-metered ones first."""
     metered = {home.id: home.appliances for home in readings if training_days(hourly(home))}
     found = sorted({name for names in metered.values() for name in names})
     appliances = settings.appliances or tuple(found)
@@ -35,12 +38,13 @@ def assign(readings: Readings, settings: RunSettings, agents: int = DEFAULT_AGEN
     if not set(appliances) & set(found):
         raise ReadingsError(f"The readings have none of the run's appliances. They have {', '.join(found)}.")
     ids: dict[str, list[str]] = defaultdict(list)
-    dealt = 0
+    held = held or {}
+    dealt = len(held)
     for household in sorted(readings.households.values(), key=lambda household: household.id not in metered):
         if settings.algorithm.name == "centralized":
             ids["central"].append(household.id)
-        elif household.agent:
-            ids[household.agent].append(household.id)
+        elif agent := household.agent or held.get(household.id):
+            ids[agent].append(household.id)
         else:
             ids[f"agent-{dealt % agents + 1}"].append(household.id)
             dealt += 1

@@ -60,3 +60,4 @@ class StoreSettings(ServiceSettings):
     dir: Path = Path(".wattfed")
     database_url: SecretStr | None = None
     """SQLite in `dir` if not given."""
+    redis_url: SecretStr | None = None

@@ -69,6 +69,12 @@ class RunSettings(_Section, frozen=True):
     appliances: tuple[ApplianceName, ...] = Field(
         (), max_length=MAX_APPLIANCES, description="`train` and `up` take them from the readings if not given."
     )
+    start_from: str | None = Field(
+        None, max_length=4096, description="A run's id, or `latest`: its model is the start."
+    )
+    repeat_every_hours: float | None = Field(
+        None, gt=0, le=87_600, description="Each repeat starts from the last model."
+    )
     recompute: bool = Field(False, description="Whether agents compute finished months again with this run's model.")
     model: ModelSettings = ModelSettings()
     algorithm: AnyAlgorithm = L2GD()

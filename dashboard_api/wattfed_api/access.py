@@ -1,14 +1,17 @@
 """Who is calling, and what they may do."""
 
+import math
+import time
 from dataclasses import dataclass
 from typing import Annotated
 
-from fastapi import Depends, Path, Request
+from fastapi import Depends, HTTPException, Path, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from wattfed.errors import ForbiddenError, UnauthenticatedError
 from wattfed.store import agents, tokens
 from wattfed.store.database import Database
+from wattfed.store.signals import Signals
 from wattfed.vocabulary import Name
 
 
@@ -17,7 +20,13 @@ async def _database(request: Request) -> Database:
     return database
 
 
+async def _signals(request: Request) -> Signals:
+    signals: Signals = request.app.state.signals
+    return signals
+
+
 Store = Annotated[Database, Depends(_database)]
+Signalling = Annotated[Signals, Depends(_signals)]
 Id = Annotated[Name, Path()]
 _Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
@@ -34,13 +43,34 @@ class Caller:
         return self.household is None and self.agent is None
 
 
-def _caller(database: Store, bearer: _Bearer) -> Caller:
+def _identify(database: Database, bearer: HTTPAuthorizationCredentials | None) -> Caller:
     if bearer is None:
         raise UnauthenticatedError("Send `Authorization: Bearer TOKEN`. `wattfed token` makes a token.")
     with database.read() as connection:
         if token := tokens.find(connection, bearer.credentials):
             return Caller(household=token.household)
         return Caller(agent=agents.authenticate(connection, bearer.credentials))
+
+
+def _caller(request: Request, database: Store, signals: Signalling, bearer: _Bearer) -> Caller:
+    """Also holds each caller but the operator to its rate."""
+
+    def limit(key: str, factor: float) -> None:
+        allowed = math.ceil(request.app.state.settings.requests_per_minute * factor)
+        if signals.count(key) > allowed:
+            wait_s = str(60 - int(time.time()) % 60)
+            raise HTTPException(429, f"The limit is {allowed} requests a minute.", {"Retry-After": wait_s})
+
+    try:
+        caller = _identify(database, bearer)
+    except UnauthenticatedError:
+        limit(f"address:{request.client and request.client.host}", 0.1)
+        raise
+    if caller.household:
+        limit(f"household:{caller.household}", 1)
+    elif caller.agent:
+        limit(f"agent:{caller.agent}", 20)
+    return caller
 
 
 AnyCaller = Annotated[Caller, Depends(_caller)]

@@ -85,7 +85,7 @@ async def _serve(settings: ApiSettings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     database = Database(settings)
-    app, certificate = create_app(database), _Certificate(settings, database)
+    app, certificate = create_app(settings, database), _Certificate(settings, database)
     listeners = [
         _Listener(app, "0.0.0.0" if settings.in_container else "127.0.0.1", settings.port),
         _Listener(app, settings.https_host, settings.https_port, ssl_context_factory=lambda *_: certificate.context),

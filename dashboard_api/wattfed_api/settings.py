@@ -15,6 +15,8 @@ class ApiSettings(StoreSettings):
     """Lets plain HTTP listen on every address, for a container whose port is published to loopback."""
     https_host: str = "127.0.0.1"
     https_port: int = Field(8443, ge=1, le=65535)
+    requests_per_minute: int = Field(600, ge=1)
+    """For each household. An agent gets twenty times as many, an address without a valid token a tenth."""
     tls_certificate: Path | None = None
     """The operator's own chain in PEM, in place of a certificate from the coordinator's CA."""
     tls_key: Path | None = None

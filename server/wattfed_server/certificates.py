@@ -11,8 +11,6 @@ from wattfed.rpc import tls
 from wattfed.store import deployment
 from wattfed_server.settings import ServerSettings, address
 
-AUTHORITY_FILE = "authority.pem"
-
 
 class Certificates:
     """Agents trust the CA, not a certificate, so renewal needs nothing of them."""
@@ -34,7 +32,7 @@ class Certificates:
         renewed = deployment.Deployment(
             authority=authority.certificate.decode(),
             coordinator=address(settings.public_host, settings.grpc_port),
-            api_url=f"https://{address(settings.public_host, settings.https_port)}",
+            api_url=f"https://{address(settings.api_host or settings.public_host, settings.https_port)}",
             api_pem=for_api.pem.decode(),
         )
         deployment.put(connection, renewed)
@@ -46,7 +44,7 @@ class Certificates:
         return grpc.dynamic_ssl_server_credentials(self._configuration, lambda: self._configuration)
 
     def _authority(self, known: deployment.Deployment | None) -> tls.KeyPair:
-        path = self._settings.dir / AUTHORITY_FILE
+        path = self._settings.dir / tls.AUTHORITY_FILE
         if known is None and not path.exists():
             atomic.write(path, tls.create_authority().pem, mode=0o600)
         cure = "Copy it from the first coordinator's folder or from a backup."

@@ -17,6 +17,7 @@ from wattfed.rpc import wire
 from wattfed.store import agents, runs
 from wattfed.store.database import DatabaseError
 from wattfed.store.runs import Run, RunEndedError
+from wattfed.store.signals import Signals
 from wattfed_server.lobby import Lobby, Posting
 from wattfed_server.writer import Writer
 
@@ -27,8 +28,8 @@ POLL_S = 0.5
 class Conductor:
     """Holds nothing that a restart would miss: each round is planned from what the last one committed."""
 
-    def __init__(self, task: str, lobby: Lobby, writer: Writer) -> None:
-        self._task, self._lobby, self._write = task, lobby, writer
+    def __init__(self, task: str, lobby: Lobby, writer: Writer, signals: Signals) -> None:
+        self._task, self._lobby, self._write, self._signals = task, lobby, writer, signals
         self._final: Posting | None = None
         self._idle: set[str] = set()
         self._checked_at = 0.0
@@ -36,9 +37,10 @@ class Conductor:
     async def conduct(self) -> None:
         await self._post_final_model()
         while True:
+            changed = self._lobby.changed
             run = await self._write(runs.next_due, self._task)
             if run is None:
-                await self._lobby.change(POLL_S)
+                await self._lobby.change(self._signals.poll_s, changed)
                 continue
             try:
                 await self._conduct(run)
@@ -67,7 +69,8 @@ class Conductor:
         log.info("run finished", run=run.id)
 
     async def _begin(self, run: Run) -> tuple[Model, RunState]:
-        model = await asyncio.to_thread(initial_model, run.settings)
+        start = await self._write(runs.starting_model, run.settings)
+        model = await asyncio.to_thread(initial_model, run.settings, start)
         state = await self._gather(run, RunState(Position(), model.weights), run.settings.rounds.min_agents)
         await self._write(runs.commit, run, model, state, None)
         return model, state

@@ -42,7 +42,7 @@ class Lobby:
         self.late: set[str] = set()
         """Agents whose late update has yet to be recorded."""
         self._postings: dict[tuple[str, int], Posting] = {}
-        self._changed = asyncio.Event()
+        self.changed = asyncio.Event()
 
     @contextmanager
     def seated(self, agent: str, samples: int) -> Iterator[Seat]:
@@ -82,12 +82,12 @@ class Lobby:
         return posting if posting and posting.is_for(agent) else None
 
     def notify(self) -> None:
-        self._changed.set()
-        self._changed = asyncio.Event()
+        self.changed.set()
+        self.changed = asyncio.Event()
 
-    async def change(self, timeout_s: float) -> None:
-        """Return when something may have changed, or after `timeout_s`."""
-        changed = self._changed
+    async def change(self, timeout_s: float, since: asyncio.Event | None = None) -> None:
+        """Return when something may have changed, or after `timeout_s`. `since` is an earlier `changed`."""
+        changed = since or self.changed
         with suppress(TimeoutError):
             async with asyncio.timeout(timeout_s):
                 await changed.wait()

@@ -4,6 +4,7 @@ import asyncio
 import signal
 import time
 from contextlib import suppress
+from functools import partial
 
 import grpc
 import structlog
@@ -14,6 +15,7 @@ from wattfed.rpc import wire
 from wattfed.rpc.v1.coordinator_pb2_grpc import add_CoordinatorServicer_to_server
 from wattfed.store import agents
 from wattfed.store.database import Database, DatabaseError
+from wattfed.store.signals import Signals
 from wattfed_server.certificates import Certificates
 from wattfed_server.conductor import POLL_S, Conductor
 from wattfed_server.lobby import Lobby
@@ -41,19 +43,19 @@ async def _until_signalled(settings: ServerSettings) -> None:
 
 
 async def _serve_forever(settings: ServerSettings) -> None:
-    database = Database(settings)
+    database, signals = Database(settings), Signals(settings)
     while True:
         try:
             await asyncio.to_thread(database.migrate)
             async with Writer.locked(database) as writer:
-                await _serve(settings, database, writer)
+                await _serve(settings, database, writer, signals)
         except* DatabaseError as errors:
             # Whatever was in memory is dropped, as in a crash. Agents reconnect and replay their updates.
             log.error("database lost; retrying", reason=str(errors.exceptions[0]))
             await asyncio.sleep(_RETRY_S)
 
 
-async def _serve(settings: ServerSettings, database: Database, writer: Writer) -> None:
+async def _serve(settings: ServerSettings, database: Database, writer: Writer, signals: Signals) -> None:
     certificates, lobby = Certificates(settings), Lobby()
     await writer(certificates.renew)
     lobby.revoked = await writer(agents.revoked)
@@ -70,22 +72,24 @@ async def _serve(settings: ServerSettings, database: Database, writer: Writer) -
     await server.start()
     log.info("coordinator listening", address=listening)
     try:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(Conductor("disaggregate", lobby, writer).conduct())
-            tasks.create_task(_keep_house(lobby, writer, certificates))
+        with signals.listening(partial(asyncio.get_running_loop().call_soon_threadsafe, lobby.notify)):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(Conductor("disaggregate", lobby, writer, signals).conduct())
+                tasks.create_task(_keep_house(lobby, writer, certificates, signals))
     finally:
         await status.enter_graceful_shutdown()
         lobby.dismiss(list(lobby.seats))
         await server.stop(_DRAIN_S)
 
 
-async def _keep_house(lobby: Lobby, writer: Writer, certificates: Certificates) -> None:
+async def _keep_house(lobby: Lobby, writer: Writer, certificates: Certificates, signals: Signals) -> None:
     """Carry revocations from the database to the lobby, and presence the other way."""
     recorded: set[str] | None = None
     recorded_at = 0.0
     while True:
         lobby.revoked = await writer(agents.revoked)
         lobby.dismiss(lobby.revoked)
+        await asyncio.to_thread(signals.set_present, list(lobby.seats))
         if recorded != lobby.seats.keys() or time.monotonic() - recorded_at > agents.HEARTBEAT.total_seconds():
             recorded, recorded_at = set(lobby.seats), time.monotonic()
             await writer(agents.record_presence, recorded)

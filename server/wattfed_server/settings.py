@@ -13,6 +13,8 @@ class ServerSettings(StoreSettings):
     """The API's HTTPS port, for invitations."""
     public_host: str = "localhost"
     """The name or address that invitations give, and that the certificates are made out to."""
+    api_host: str | None = None
+    """The API's name, if it is not `public_host`."""
     other_hosts: str = ""
     """More names for the certificates, separated by commas."""
     certificate_days: float = Field(90, gt=0, le=825)
@@ -20,7 +22,7 @@ class ServerSettings(StoreSettings):
     @property
     def hosts(self) -> list[str]:
         others = [host.strip() for host in self.other_hosts.split(",") if host.strip()]
-        return [self.public_host, *others, "localhost", "127.0.0.1"]
+        return [self.public_host, self.api_host or self.public_host, *others, "localhost", "127.0.0.1"]
 
 
 def address(host: str, port: int) -> str:

@@ -14,6 +14,7 @@ from wattfed.disaggregation.inference import shares
 from wattfed.disaggregation.loss import masked_mae
 from wattfed.disaggregation.metrics import Tally, pooled, tally, unit_free
 from wattfed.disaggregation.networks import build_network
+from wattfed.errors import SettingsError
 from wattfed.federation.learner import LocalWork, Scores, Weights, seed_from
 from wattfed.models import Model
 from wattfed.readings.home import Home
@@ -21,8 +22,12 @@ from wattfed.readings.intervals import hourly
 from wattfed.settings import RunSettings
 
 
-def initial_model(settings: RunSettings) -> Model:
+def initial_model(settings: RunSettings, start: Model | None = None) -> Model:
     network = fitting.seeded(build_network, settings)
+    if start:
+        if (start.settings.model, start.settings.appliances) != (settings.model, settings.appliances):
+            raise SettingsError("The model to start from has another network or other appliances.")
+        fitting.load_weights(network, start.weights)
     return Model(settings, fitting.layout_of(network), fitting.weights_of(network))
 
 

@@ -56,7 +56,7 @@ class Stamps:
             stamps = _stamps(cells)
         else:
             text = cells.cast(pl.String).alias("text")
-            spellings = text.unique().drop_nulls()
+            spellings = text.unique(maintain_order=True).drop_nulls()
             parsed = _parse(spellings, self._year_first(batch, _tidy(spellings)))
             stamps = text.to_frame().join(parsed, on="text", how="left", maintain_order="left").drop("text")
         plausible = stamps["seconds"].is_between(0, 2**32).fill_null(False)

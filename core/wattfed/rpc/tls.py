@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+AUTHORITY_FILE = "authority.pem"
 AUTHORITY_LIFETIME = timedelta(days=30 * 365)
 # A Raspberry Pi has no battery for its clock, and may be a little behind.
 _CLOCK_SKEW = timedelta(days=1)

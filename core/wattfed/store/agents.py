@@ -1,6 +1,6 @@
 """Agents: invitations, credentials and presence."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Set
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
@@ -141,9 +141,14 @@ def record_updates(connection: sa.Connection, problems: Mapping[str, str | None]
         connection.execute(update, [{"agent": agent, "problem": problem} for agent, problem in problems.items()])
 
 
-def listed(connection: sa.Connection, after: str | None = None, limit: int | None = None) -> list[Agent]:
-    """An agent counts as connected only while the coordinator keeps saying so."""
+def listed(
+    connection: sa.Connection, after: str | None = None, limit: int | None = None, present: Set[str] | None = None
+) -> list[Agent]:
+    """An agent is connected if it is in `present`, or without that, while the coordinator keeps saying so."""
     columns = [agents.c[name] for name in Agent.model_fields if name != "connected"]
     connected = sa.and_(agents.c.connected, agents.c.last_seen_at > now() - 3 * HEARTBEAT).label("connected")
     query = sa.select(*columns, connected).where(agents.c.id > (after or "")).order_by(agents.c.id).limit(limit)
-    return [Agent.model_validate(row) for row in connection.execute(query).mappings()]
+    rows = connection.execute(query).mappings()
+    return [
+        Agent.model_validate(row if present is None else {**row, "connected": row["id"] in present}) for row in rows
+    ]

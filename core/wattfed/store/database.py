@@ -15,6 +15,8 @@ from wattfed.store.tables import REVISION
 
 SQLITE_FILE = "wattfed.db"
 _MIGRATION_LOCK = 0x77617401
+# Left to the system, a connection to a vanished server would hang for hours.
+_POSTGRES_TIMEOUTS = {"connect_timeout": 5, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
 
 
 class DatabaseError(StateError):
@@ -40,12 +42,22 @@ class Database:
             sa.event.listen(self.engine, "connect", _tune_sqlite)
         else:
             self.engine = sa.create_engine(
-                url, connect_args={"connect_timeout": 5}, pool_pre_ping=True, hide_parameters=True
+                url, connect_args=_POSTGRES_TIMEOUTS, pool_pre_ping=True, hide_parameters=True
             )
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
         with self.explaining(), self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """Every query sees the database as the first one did."""
+        with self.read() as connection:
+            if connection.dialect.name == "sqlite":
+                connection.exec_driver_sql("BEGIN")
+            else:
+                connection.execution_options(isolation_level="REPEATABLE READ")
             yield connection
 
     @contextmanager

@@ -91,3 +91,9 @@ def listed(connection: sa.Connection, after: str | None = None, limit: int | Non
     query = sa.select(households).where(households.c.erased_at.is_(None), households.c.id > (after or ""))
     rows = connection.execute(query.order_by(households.c.id).limit(limit)).mappings()
     return [Household.model_validate(row) for row in rows]
+
+
+def counts(connection: sa.Connection) -> dict[str, int]:
+    """By sharing level."""
+    query = sa.select(households.c.share, sa.func.count()).where(households.c.erased_at.is_(None))
+    return dict(connection.execute(query.group_by(households.c.share)).all())

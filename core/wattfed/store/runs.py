@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 import numpy as np
@@ -43,6 +43,10 @@ class Run(BaseModel, frozen=True):
     ended_at: datetime | None
 
     @property
+    def is_scheduled(self) -> bool:
+        return self.due_at > now()
+
+    @property
     def is_open(self) -> bool:
         return self.state in {"waiting", "running"}
 
@@ -80,6 +84,23 @@ def latest_trained(connection: sa.Connection, task: str, *, recomputing: bool = 
     return _first(connection, query.where(runs.c.settings["recompute"].as_boolean()) if recomputing else query)
 
 
+def last_started(connection: sa.Connection) -> Run | None:
+    return _first(connection, _RUNS.where(runs.c.started_at.is_not(None)).order_by(runs.c.started_at.desc()))
+
+
+def counts(connection: sa.Connection) -> dict[str, int]:
+    """By state."""
+    return dict(connection.execute(sa.select(runs.c.state, sa.func.count()).group_by(runs.c.state)).all())
+
+
+def starting_model(connection: sa.Connection, settings: RunSettings) -> Model | None:
+    """The stored model that `start_from` names. `latest` is none before the first run."""
+    id_ = settings.start_from
+    if id_ == "latest":
+        id_ = run.id if (run := latest_trained(connection, settings.task)) else None
+    return Model.from_bytes(model_file(connection, id_), f"The stored model of run {id_}") if id_ else None
+
+
 def appliances_ever(connection: sa.Connection) -> set[str]:
     return {name for names in connection.scalars(sa.select(runs.c.settings["appliances"])) for name in names}
 
@@ -95,8 +116,9 @@ def check_distributable(settings: RunSettings) -> None:
         raise SettingsError("Centralized training needs all readings in one place. Run it with `wattfed train`.")
 
 
-def create(connection: sa.Connection, settings: RunSettings) -> Run:
+def create(connection: sa.Connection, settings: RunSettings, due_at: datetime | None = None) -> Run:
     check_distributable(settings)
+    starting_model(connection, settings)
     if not settings.appliances:
         # Agents are never asked: the list would tell what a one-home agent's household owns.
         if (before := latest(connection, settings.task)) is None:
@@ -108,12 +130,12 @@ def create(connection: sa.Connection, settings: RunSettings) -> Run:
             id=id_,
             task=settings.task,
             state="waiting",
-            detail=QUEUED,
+            detail=f"Scheduled for {due_at:%Y-%m-%d %H:%M} UTC." if due_at else QUEUED,
             settings=settings.model_dump(mode="json"),
             position=Position().model_dump(),
             reports={},
             created_at=now(),
-            due_at=now(),
+            due_at=due_at or now(),
         )
     )
     return get(connection, id_)
@@ -144,6 +166,7 @@ def set_waiting(connection: sa.Connection, id_: str, reason: str | None) -> None
 def fail(connection: sa.Connection, id_: str, reason: str) -> None:
     with suppress(RunEndedError):
         _change(connection, id_, state="failed", detail=reason, ended_at=now())
+        _schedule_repeat(connection, get(connection, id_))
 
 
 def commit(connection: sa.Connection, run: Run, model: Model, state: RunState, record: RoundRecord | None) -> None:
@@ -170,6 +193,17 @@ def commit(connection: sa.Connection, run: Run, model: Model, state: RunState, r
 def finish(connection: sa.Connection, id_: str, reports: Mapping[str, Answer]) -> None:
     dumped = {agent: answer.model_dump() for agent, answer in reports.items()}
     _change(connection, id_, state="finished", detail=None, reports=dumped, ended_at=now())
+    _schedule_repeat(connection, get(connection, id_))
+
+
+def _schedule_repeat(connection: sa.Connection, run: Run) -> None:
+    """The schedule is simply the next run, waiting. Stopping that run ends it."""
+    if hours := run.settings.repeat_every_hours:
+        # A repeat trains with whoever is there, so that an agent that has gone for good holds nothing up.
+        settings = run.settings.replace(
+            start_from="latest", seed=run.settings.seed + 1, recompute=False, rounds={"min_agents": 1}
+        )
+        create(connection, settings, (run.started_at or now()) + timedelta(hours=hours))
 
 
 def model_file(connection: sa.Connection, id_: str) -> bytes:

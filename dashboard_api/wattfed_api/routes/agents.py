@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from wattfed.store import agents
 from wattfed.store.agents import Agent, InvitationRequest
-from wattfed_api.access import OPERATOR, Id, Store
+from wattfed_api.access import OPERATOR, Id, Signalling, Store
 from wattfed_api.paging import Listing, Paged
 
 router = APIRouter(prefix="/v1", tags=["agents"], dependencies=OPERATOR)
@@ -17,9 +17,10 @@ class NewInvitation(BaseModel):
 
 
 @router.get("/agents")
-def list_agents(database: Store, window: Paged) -> Listing[Agent]:
+def list_agents(database: Store, signals: Signalling, window: Paged) -> Listing[Agent]:
     with database.read() as connection:
-        return window.listing(agents.listed(connection, window.after, window.limit + 1), lambda agent: agent.id)
+        found = agents.listed(connection, window.after, window.limit + 1, signals.present())
+    return window.listing(found, lambda agent: agent.id)
 
 
 @router.delete("/agents/{id}", status_code=204)

@@ -1,9 +1,11 @@
-"""Probes, which need no token."""
+"""Probes, which need no token, and metrics."""
 
 import sqlalchemy as sa
-from fastapi import APIRouter
+from fastapi import APIRouter, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from wattfed_api.access import Store
+from wattfed_api.access import OPERATOR, Store
 
 router = APIRouter(tags=["health"])
 
@@ -20,3 +22,9 @@ def ready(database: Store) -> dict[str, str]:
     with database.read() as connection:
         connection.execute(sa.select(1))
     return {"status": "ok"}
+
+
+@router.get("/metrics", dependencies=OPERATOR, response_class=PlainTextResponse)
+def metrics(request: Request) -> Response:
+    """For Prometheus."""
+    return Response(generate_latest(request.app.state.registry), media_type=CONTENT_TYPE_LATEST)

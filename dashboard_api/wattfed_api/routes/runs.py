@@ -7,7 +7,7 @@ from wattfed.settings import RunSettings
 from wattfed.store import runs
 from wattfed.store.metrics import RunMetrics, run_metrics
 from wattfed.store.runs import Run
-from wattfed_api.access import OPERATOR, Id, Store
+from wattfed_api.access import OPERATOR, Id, Signalling, Store
 from wattfed_api.paging import Listing, Paged
 
 router = APIRouter(prefix="/v1/runs", tags=["runs"], dependencies=OPERATOR)
@@ -21,10 +21,12 @@ def list_runs(database: Store, window: Paged) -> Listing[Run]:
 
 
 @router.post("", status_code=201)
-def start_run(database: Store, settings: RunSettings) -> Run:
+def start_run(database: Store, signals: Signalling, settings: RunSettings) -> Run:
     """Queue a run. Without `appliances` it takes those of the run before."""
     with database.write() as connection:
-        return runs.create(connection, settings)
+        run = runs.create(connection, settings)
+    signals.announce()
+    return run
 
 
 @router.get("/{id}")
@@ -34,10 +36,12 @@ def get_run(database: Store, id: Id) -> Run:
 
 
 @router.post("/{id}/stop")
-def stop_run(database: Store, id: Id) -> Run:
+def stop_run(database: Store, signals: Signalling, id: Id) -> Run:
     """Agents keep the model of the last run that completed its training."""
     with database.write() as connection:
-        return runs.stop(connection, id)
+        run = runs.stop(connection, id)
+    signals.announce()
+    return run
 
 
 @router.get("/{id}/rounds")

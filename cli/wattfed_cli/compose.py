@@ -1,0 +1,83 @@
+"""`wattfed compose`: the two one-off steps of compose.yaml."""
+
+import secrets
+import time
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option, Typer
+
+from wattfed.errors import SettingsError
+from wattfed_cli import options as opt
+
+app = Typer()
+
+
+@app.command("secrets")
+def make_secrets(folder: Path) -> None:
+    """Make the passwords, once, in a folder for each service that needs them."""
+    from wattfed import atomic
+
+    def password(service: str) -> str:
+        # Readable by all, since the images run as different users. Only its own service mounts each folder.
+        if not (path := folder / service / "password").exists():
+            atomic.write(path, secrets.token_hex(24).encode())
+        return path.read_text()
+
+    postgres, redis = password("postgres"), password("redis")
+    files = {
+        "redis/redis.conf": f'requirepass {redis}\nsave ""\n',
+        "wattfed/wattfed_database_url": f"postgresql://wattfed:{postgres}@postgres/wattfed",
+        "wattfed/wattfed_redis_url": f"redis://:{redis}@redis",
+    }
+    for name, content in files.items():
+        atomic.write(folder / name, content.encode())
+
+
+@app.command()
+def provision(
+    context: Context,
+    inboxes: Path,
+    data: Annotated[Path | None, Option(envvar="WATTFED_DATA")] = None,
+    simulate: Annotated[bool, Option(envvar="WATTFED_SIMULATE")] = True,
+    port: Annotated[int, Option(envvar="WATTFED_PORT")] = 8000,
+    timezone: Annotated[str | None, Option(envvar="WATTFED_TIMEZONE")] = None,
+    weather_timezone: Annotated[str | None, Option(envvar="WATTFED_WEATHER_TIMEZONE")] = None,
+) -> None:
+    """Deal the homes in `data` into the agents' inboxes, invite the agents, and start a run."""
+    import wattfed
+    from wattfed.service import StoreSettings
+    from wattfed.store.database import Database
+    from wattfed_cli.provisioning import Provisioning
+
+    def named(*patterns: str) -> Path | None:
+        return next((path for pattern in patterns for path in sorted(data.glob(pattern))), None) if data else None
+
+    store, slots = StoreSettings.load(), sorted(inboxes.iterdir())
+    setup = Provisioning(store.dir / "provisioned.json")
+    if data:
+        if (source := named("readings", "readings.*")) is None:
+            raise SettingsError("The data folder needs readings.csv, readings.parquet or a folder named readings.")
+        context.params |= {"households": named("households.*"), "weather": named("weather.*")}
+        readings = opt.read(context, source)
+    else:
+        readings = wattfed.simulate() if simulate else wattfed.Readings.of([])
+    setup.check_same(readings, cure="`docker compose down --volumes` deletes that deployment, to start afresh.")
+    if not readings:
+        print("No homes are held here. Invite an edge host with: docker compose exec api wattfed invite NAME")
+    else:
+        assignment = setup.assign(readings, opt.run_settings(named("run.toml")), len(slots))
+        if len(assignment.homes) > len(slots):
+            raise SettingsError(
+                f"The households table names {len(assignment.homes)} agents, and compose.yaml has {len(slots)}. "
+                "Use fewer names, or drop the agent column."
+            )
+        database = Database(store).migrate()
+        folders = dict(zip(assignment.homes, slots, strict=False))
+        setup.write_readings(assignment, folders)
+        setup.invite(assignment, folders, database, time.sleep)
+        run = setup.run(assignment.settings, database)
+        print(f"Run {run.id} is {run.state}, on {len(readings)} {'' if data else 'simulated '}homes.")
+        print("Follow it with: docker compose exec api wattfed run show")
+    print(f"The API is at http://127.0.0.1:{port}, and its reference at /docs.")
+    print("Get a token with: docker compose exec api wattfed token")

@@ -1,0 +1,120 @@
+"""Wake-ups, presence and rate limits. They go through Redis if there is one, and may all be lost.
+
+Without it, or while it is down, listeners poll the tables and each process counts requests by itself.
+"""
+
+import json
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import structlog
+
+from wattfed.errors import SettingsError
+from wattfed.service import StoreSettings
+
+if TYPE_CHECKING:
+    from redis import Redis
+
+log = structlog.get_logger()
+PRESENCE_TTL_S = 5
+_CHANNEL, _PRESENT = "wattfed:changed", "wattfed:present"
+_REST_S = 2.0
+
+
+class Signals:
+    def __init__(self, settings: StoreSettings) -> None:
+        self._redis: Redis | None = None
+        self._resting_until = 0.0
+        self._minute, self._counts = 0, Counter[str]()
+        self.poll_s = 0.5
+        """How often a listener should look at the tables even if nothing wakes it."""
+        if settings.redis_url:
+            import redis  # Slow to import, and most deployments on one machine have none.
+
+            try:
+                self._redis = redis.from_url(
+                    settings.redis_url.get_secret_value(),
+                    socket_timeout=1,
+                    socket_connect_timeout=1,
+                    retry=redis.retry.Retry(redis.backoff.NoBackoff(), 1),
+                    health_check_interval=30,
+                )
+            except ValueError as error:
+                raise SettingsError("The Redis URL must look like redis://:password@host:6379.") from error
+            self.poll_s = 3.0
+
+    @contextmanager
+    def _reachable(self) -> Iterator["Redis | None"]:
+        """A failure ends the block quietly, and Redis is then left alone for a moment so that nothing waits on it."""
+        if self._redis is None or time.monotonic() < self._resting_until:
+            yield None
+            return
+        from redis import RedisError
+
+        try:
+            yield self._redis
+        except RedisError as error:
+            self._resting_until = time.monotonic() + _REST_S
+            log.warning("Redis not reached; carrying on without it", reason=str(error))
+
+    def announce(self) -> None:
+        """Say that the tables have changed. Call it after the commit."""
+        with self._reachable() as redis:
+            if redis:
+                redis.publish(_CHANNEL, b"")
+
+    @contextmanager
+    def listening(self, wake: Callable[[], object]) -> Iterator[None]:
+        """Call `wake`, from another thread, at each announcement."""
+        done = threading.Event()
+
+        def listen() -> None:
+            while not done.is_set():
+                with self._reachable() as redis:
+                    if redis:
+                        with redis.pubsub() as subscription:
+                            subscription.subscribe(_CHANNEL)
+                            # The subscription's own confirmation wakes too, for whatever was missed before it.
+                            while not done.is_set():
+                                if subscription.get_message(timeout=0.5) and not done.is_set():
+                                    wake()
+                done.wait(_REST_S)
+
+        if self._redis:
+            threading.Thread(target=listen, name="signals", daemon=True).start()
+        try:
+            yield
+        finally:
+            done.set()
+
+    def set_present(self, agents: Collection[str]) -> None:
+        """It expires within seconds, so a coordinator that dies leaves no agent looking connected."""
+        with self._reachable() as redis:
+            if redis:
+                redis.set(_PRESENT, json.dumps(list(agents)), ex=PRESENCE_TTL_S)
+
+    def present(self) -> set[str] | None:
+        """The agents that are connected, or None if only the database can say."""
+        with self._reachable() as redis:
+            if redis:
+                return set(json.loads(redis.get(_PRESENT) or "[]"))
+        return None
+
+    def count(self, caller: str) -> int:
+        """Count a request, and return how many this caller has made in the current minute."""
+        minute = int(time.time() // 60)
+        with self._reachable() as redis:
+            if redis:
+                key = f"wattfed:requests:{minute}:{caller}"
+                both = redis.pipeline()
+                both.incr(key)
+                both.expire(key, 120)
+                return int(both.execute()[0])
+        if minute != self._minute:
+            self._minute, self._counts = minute, Counter()
+        self._counts[caller] += 1
+        return self._counts[caller]

@@ -1,0 +1,89 @@
+"""Prometheus metrics: this replica's requests, and the deployment's state as the database has it."""
+
+import time
+from collections.abc import Iterator, Mapping
+
+from prometheus_client import CollectorRegistry, Histogram, ProcessCollector
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from wattfed.federation.rounds import NO_ANSWER
+from wattfed.store import agents, households, runs
+from wattfed.store.database import Database
+from wattfed.store.signals import Signals
+
+
+class RequestTimer:
+    """Labelled by route, never by path, so that no household's id becomes a label."""
+
+    def __init__(self, app: ASGIApp, registry: CollectorRegistry) -> None:
+        self._app = app
+        labels = ["route", "status"]
+        self._seconds = Histogram("wattfed_request_seconds", "Time to answer a request.", labels, registry=registry)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.perf_counter()
+
+        async def timed(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                route = getattr(scope.get("route"), "name", "unknown")
+                self._seconds.labels(route, message["status"]).observe(time.perf_counter() - started)
+            await send(message)
+
+        await self._app(scope, receive, timed)
+
+
+class _State(Collector):
+    def __init__(self, database: Database, signals: Signals) -> None:
+        self._database, self._signals = database, signals
+
+    def collect(self) -> Iterator[Metric]:
+        with self._database.read() as connection:
+            known = [
+                agent for agent in agents.listed(connection, present=self._signals.present()) if not agent.revoked_at
+            ]
+            yield _by(
+                "agents",
+                "Agents that are not revoked.",
+                "state",
+                {
+                    "connected": sum(agent.connected for agent in known),
+                    "away": sum(not agent.connected for agent in known),
+                },
+            )
+            yield GaugeMetricFamily(
+                "wattfed_agents_with_problem",
+                "Agents whose last update was refused, bounded or dropped.",
+                sum(bool(agent.problem) for agent in known),
+            )
+            yield _by("households", "Households by sharing level.", "share", households.counts(connection))
+            yield _by("runs", "Runs by state.", "state", runs.counts(connection))
+            run = runs.last_started(connection)
+            records = runs.round_records(connection, run.id, after=run.rounds - 1) if run else []
+        for record in records:
+            assert run is not None
+            figures = {
+                "number": record.number,
+                "run_progress": run.epochs / run.settings.epochs,
+                "seconds": record.duration_s,
+                "bytes": record.bytes_down + record.bytes_up,
+                "missing_agents": sum(answer == NO_ANSWER for answer in record.agents.values()),
+            }
+            for name, value in figures.items():
+                yield GaugeMetricFamily(f"wattfed_last_round_{name}", "Of the latest round.", value)
+            yield _by("last_round_score", "The latest round's scores on held-out data.", "score", record.scores)
+
+
+def _by(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
+    family = GaugeMetricFamily(f"wattfed_{name}", meaning, labels=[label])
+    for key, value in values.items():
+        family.add_metric([key], value)
+    return family
+
+
+def create_registry(database: Database, signals: Signals) -> CollectorRegistry:
+    registry = CollectorRegistry()
+    ProcessCollector(registry=registry)
+    registry.register(_State(database, signals))
+    return registry
