@@ -4,6 +4,7 @@ from hypothesis import settings
 import wattfed
 from tests.support.deployment import Deployment
 from tests.support.homes import tiny
+from tests.support.stores import Postgres, Redis
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -33,3 +34,21 @@ def file(tmp_path):
         return tmp_path / name
 
     return write
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture
+def redis():
+    with Redis() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request):
+    """For each kind of database, an empty one. None stands for SQLite in the deployment's folder."""
+    return request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None

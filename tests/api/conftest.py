@@ -5,11 +5,12 @@ from tests.support.homes import tiny
 from wattfed.assignment import assign
 
 
-@pytest.fixture(scope="package")
-def served(tmp_path_factory, readings):
+@pytest.fixture(scope="package", params=["sqlite", "postgresql"])
+def served(request, tmp_path_factory, readings):
     """A finished run, with every home's results published by the hour. Only the API is still up."""
     assignment = assign(readings, tiny(epochs=8))
-    with Deployment(tmp_path_factory.mktemp("served")) as deployment:
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    with Deployment(tmp_path_factory.mktemp("served"), database_url=url) as deployment:
         deployment.start().add_agents(assignment, share="hour")
         deployment.run = deployment.finish(deployment.start_run(assignment.settings))
         deployment.writer = deployment.puppet("writer", ["=odd id?", "erased", "moved"])

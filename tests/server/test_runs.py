@@ -2,21 +2,17 @@ import numpy as np
 import pytest
 
 import wattfed
-from tests.support.deployment import Deployment
+from tests.support.deployment import Deployment, eventually
 from tests.support.homes import tiny
-from wattfed.assignment import assign, threads_each
-from wattfed.models import Model, Models
+from wattfed.assignment import assign
+from wattfed.models import Models
 
 
 @pytest.fixture(scope="module")
 def deployment(tmp_path_factory, readings):
     with Deployment(tmp_path_factory.mktemp("runs")) as running:
-        running.start().add_agents(assign(readings, tiny()), share="hour", threads=threads_each(2))
+        running.start().add_agents(assign(readings, tiny()), share="hour")
         yield running
-
-
-def shared_weights(deployment, run):
-    return Model.from_bytes(deployment.http.get(f"/v1/runs/{run}/model").content, "the answer").weights
 
 
 @pytest.mark.parametrize(
@@ -32,7 +28,7 @@ def test_a_run_over_grpc_gives_the_same_weights_as_train(deployment, readings, c
     in_process = wattfed.train(readings, tiny(**changes))
     run = deployment.finish(deployment.start_run(in_process.shared.settings))
 
-    assert np.array_equal(shared_weights(deployment, run), in_process.shared.weights)
+    assert np.array_equal(deployment.shared_weights(run), in_process.shared.weights)
     for household, weights in Models.load(deployment.folder / "site-1/state/model").households.items():
         assert np.array_equal(weights, in_process.households[household])
     recorded = deployment.items(f"/v1/runs/{run}/rounds")
@@ -48,7 +44,7 @@ def test_a_model_larger_than_a_grpc_message_crosses_in_chunks(deployment, readin
     settings = assign(readings, wattfed.RunSettings(preset="paper", epochs=1)).settings
     run = deployment.finish(deployment.start_run(settings))
     (record,) = deployment.items(f"/v1/runs/{run}/rounds")
-    assert shared_weights(deployment, run).nbytes > 3 * 4 * 2**20
+    assert deployment.shared_weights(run).nbytes > 3 * 4 * 2**20
     assert [answer["problem"] for answer in record["agents"].values()] == [None, None]
 
 
@@ -86,3 +82,20 @@ def test_centralized_training_is_refused_with_the_reason(deployment):
     answer = deployment.http.post("/v1/runs", json={"algorithm": {"name": "centralized"}})
     assert answer.status_code == 422
     assert "wattfed train" in answer.json()["detail"]
+
+
+def test_a_scheduled_run_repeats_from_the_last_model_until_it_is_stopped(deployment, readings):
+    settings = assign(readings, tiny(epochs=2, repeat_every_hours=1e-5)).settings
+    first = deployment.finish(deployment.start_run(settings))
+    number = deployment.get(f"/v1/runs/{first}")["number"]
+    (second,) = (run for run in deployment.items("/v1/runs") if run["number"] == number + 1)
+    deployment.finish(second["id"])
+    eventually(lambda: deployment.http.post(f"/v1/runs/{deployment.items('/v1/runs')[0]['id']}/stop").is_success)
+
+    assert not {run["state"] for run in deployment.items("/v1/runs")} & {"waiting", "running"}
+    from_scratch = wattfed.train(readings, settings.replace(seed=1)).shared.weights
+    distance = {
+        name: np.linalg.norm(weights - deployment.shared_weights(first))
+        for name, weights in {"repeat": deployment.shared_weights(second["id"]), "scratch": from_scratch}.items()
+    }
+    assert 0 < distance["repeat"] < distance["scratch"] / 3

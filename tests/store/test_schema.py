@@ -9,8 +9,8 @@ from wattfed.store.database import Database
 
 
 @pytest.fixture
-def database(tmp_path):
-    return Database(StoreSettings.load(dir=tmp_path)).migrate()
+def database(tmp_path, database_url):
+    return Database(StoreSettings.load(dir=tmp_path, database_url=database_url)).migrate()
 
 
 def test_the_migrations_build_the_schema_that_the_code_expects(database):

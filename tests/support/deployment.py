@@ -8,6 +8,8 @@ from pathlib import Path
 import grpc
 import httpx
 
+from wattfed.assignment import threads_each
+from wattfed.models import Model
 from wattfed.readings.output import households_table, readings_table, write_tables
 from wattfed.rpc.invitation import Invitation
 from wattfed.rpc.v1 import coordinator_pb2 as pb
@@ -66,14 +68,18 @@ class Deployment:
         self.processes.__exit__(*error)
         self.database.engine.dispose()
 
-    def start(self, **server):
-        self.start_api()
+    def start(self, api=None, **server):
+        self.start_api(**api or {})
         self.start_coordinator(**server)
         eventually(lambda: self.http.get("/readyz").is_success and self.logged("coordinator", "listening"))
+        eventually(self._serves_https)
         return self
 
+    def _serves_https(self):
+        return httpx.get(f"https://127.0.0.1:{self.https_port}/healthz", verify=False).is_success
+
     def start_api(self, name="api", **settings):
-        ports = {"port": self.port, "https_port": self.https_port}
+        ports = {"port": self.port, "https_port": self.https_port, "requests_per_minute": 10**6}
         self.running[name] = self.processes.start(
             name, "wattfed_api", ApiSettings.load(**self.shared | ports | settings)
         )
@@ -99,7 +105,12 @@ class Deployment:
 
     def start_agent(self, agent, **settings):
         folder = self.folder / agent
-        usual = {"readings": folder / "readings.parquet", "households": folder / "households.csv", "poll_s": 0.2}
+        usual = {
+            "readings": folder / "readings.parquet",
+            "households": folder / "households.csv",
+            "poll_s": 0.2,
+            "threads": threads_each(2),
+        }
         settings = AgentSettings.load(dir=folder / "state", **usual | settings)
         self.running[agent] = self.processes.start(agent, "wattfed_agent", settings)
 
@@ -142,6 +153,9 @@ class Deployment:
         ended = self.await_run(run)
         assert ended["state"] == "finished", ended["detail"]
         return run
+
+    def shared_weights(self, run):
+        return Model.from_bytes(self.http.get(f"/v1/runs/{run}/model").raise_for_status().content, "the answer").weights
 
     def stub(self, invitation):
         invitation = Invitation.decode(invitation)

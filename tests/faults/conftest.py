@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+import wattfed
+from tests.support.homes import tiny
+from wattfed.assignment import assign
+
+
+class Trial:
+    """A run of a dozen rounds on two agents, and what it comes to when nothing disturbs it."""
+
+    def __init__(self, readings):
+        self.assignment = assign(
+            readings.only(["simulated-01", "simulated-03"]),
+            tiny(epochs=30, rounds={"quorum": 1}, training={"batch_size": 4}),
+        )
+        self.settings = self.assignment.settings
+        self.undisturbed = wattfed.train(readings.only(["simulated-01", "simulated-03"]), self.settings)
+
+    def start(self, deployment):
+        deployment.add_agents(self.assignment, share="hour")
+        return deployment.start_run(self.settings)
+
+    def check(self, deployment, run):
+        deployment.finish(run)
+        assert np.array_equal(deployment.shared_weights(run), self.undisturbed.shared.weights)
+        rounds = deployment.items(f"/v1/runs/{run}/rounds")
+        assert [each["coins"] for each in rounds] == [each.coins for each in self.undisturbed.rounds]
+
+
+@pytest.fixture(scope="session")
+def trial(readings):
+    return Trial(readings)
