@@ -6,7 +6,7 @@ TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install test lint format proto constraints
+.PHONY: demo install test test-compose test-network lint format proto check-aarch64 constraints
 
 demo: $(VENV)/.installed
 	@exec $(BIN)/wattfed up --dir .demo $(ARGS)
@@ -15,6 +15,13 @@ install: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-compose: $(VENV)/.installed-dev
+	$(BIN)/pytest -m compose $(ARGS)
+
+# As root. Both ends are in network namespaces of their own, so the machine's network is not touched.
+test-network: $(VENV)/.installed-dev
+	unshare --net $(BIN)/pytest -m network $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
@@ -31,6 +38,12 @@ proto: $(VENV)/.installed-dev
 		--plugin=$(BIN)/protoc-gen-mypy --plugin=$(BIN)/protoc-gen-mypy_grpc \
 		--python_out=core --grpc_python_out=core --mypy_out=core --mypy_grpc_out=core \
 		proto/wattfed/rpc/v1/coordinator.proto
+
+# Fails unless every pin has a wheel for a 64-bit Raspberry Pi on Debian 12.
+check-aarch64: $(VENV)/.installed
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest build/aarch64 \
+		$(foreach glibc,2014 _2_17 _2_24 _2_26 _2_27 _2_28 _2_34 _2_36,--platform manylinux$(glibc)_aarch64) \
+		--requirement constraints.txt
 
 # Pins what is installed in the virtual environment.
 constraints:

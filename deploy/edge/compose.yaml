@@ -1,0 +1,25 @@
+# One agent in a container. See docs/edge-hosts.md.
+name: wattfed-agent
+
+services:
+  agent:
+    build:
+      context: ../..
+      args: [TORCH_INDEX]
+    command: [agent, --readings, /readings]
+    restart: unless-stopped
+    init: true
+    cap_drop: [ALL]
+    security_opt: ["no-new-privileges:true"]
+    logging:
+      options: {max-size: 10m, max-file: "3"}
+    environment: [WATTFED_JOIN, WATTFED_SHARE, WATTFED_TIMEZONE, WATTFED_HOUSEHOLD]
+    volumes:
+      - ${WATTFED_READINGS:?set it to the folder that the readings arrive in}:/readings:ro
+      - state:/data
+    healthcheck:
+      test: test -e /data/connected
+      start_period: 2m
+
+volumes:
+  state:
