@@ -12,7 +12,7 @@ from wattfed.readings.home import Home
 from wattfed.readings.simulated import APPLIANCES
 
 
-@pytest.mark.parametrize("name", ["seq2seq", "bilstm", "gru"])
+@pytest.mark.parametrize("name", ["compact", "seq2seq", "bilstm", "gru"])
 @pytest.mark.parametrize("weather", [True, False])
 def test_every_model_learns_and_heeds_the_weather_switch(readings, name, weather):
     settings = tiny(

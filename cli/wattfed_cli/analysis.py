@@ -1,6 +1,5 @@
 """The commands that work on files alone, with no server."""
 
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -21,6 +20,7 @@ def train(
     preset: opt.Preset = None,
     epochs: opt.Epochs = None,
     seed: opt.Seed = None,
+    start_from: opt.StartFrom = None,
     agents: opt.Agents = 5,
     households: opt.Households = None,
     household: opt.Household = None,
@@ -34,7 +34,7 @@ def train(
     from wattfed import atomic
     from wattfed_cli import display
 
-    settings = opt.run_settings(config, task=task, preset=preset, epochs=epochs, seed=seed)
+    settings = opt.run_settings(config, task=task, preset=preset, epochs=epochs, seed=seed, start_from=start_from)
     homes = opt.read(context, *readings)
     atomic.check_writable(output)
     with display.bars() as progress:
@@ -55,9 +55,13 @@ def train(
 def disaggregate(
     context: Context,
     readings: opt.Files,
-    model: Annotated[Path, Option(metavar="MODEL_DIR", help="From `train` or `run export`.")],
     output: Annotated[Path, Option("--output", "-o", metavar="OUT", dir_okay=False, help="A .csv or .parquet file.")],
+    model: Annotated[
+        Path | None, Option(metavar="MODEL_DIR", help="From `train` or `run export`.  [default: the starter model]")
+    ] = None,
     resolution: Literal["hour", "day", "month"] = "hour",
+    has: opt.Has = None,
+    lacks: opt.Lacks = None,
     households: opt.Households = None,
     household: opt.Household = None,
     timezone: opt.Timezone = None,
@@ -66,29 +70,29 @@ def disaggregate(
     date_order: opt.DateOrder = None,
 ) -> None:
     """Split each home's load into appliances."""
-    from collections import Counter
-
-    import polars as pl
-
-    from wattfed.disaggregation.breakdown import breakdowns
-    from wattfed.models import Models
+    from wattfed.disaggregation.disaggregator import Disaggregator, tables
+    from wattfed.errors import SettingsError
+    from wattfed.models import STARTER, Models
+    from wattfed.progress import counted
     from wattfed.readings.output import check_output, write_tables
+    from wattfed.readings.sheet import column_name
     from wattfed_cli import display
+    from wattfed_cli.summary import Summary
 
     check_output(output, inputs=[*readings, households, weather])
-    homes, models = opt.read(context, *readings), Models.load(model)
-    totals: Counter[str] = Counter()
-
-    def adding_up(tables: Iterator[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        for table in tables:
-            totals.update(table.select(pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh").sum()).row(0, named=True))
-            yield table
-
+    homes, models = opt.read(context, *readings), Models.load(model or STARTER)
+    if (has or lacks) and len(homes) > 1:
+        raise SettingsError("--has and --lacks are for one home. Pass --household, or use the households table.")
+    known = models.shared.settings.appliances
+    if unknown := {column_name(name) for name in [*(has or ()), *(lacks or ())]} - set(known):
+        raise SettingsError(f"The model does not know {min(unknown)}. It knows {', '.join(known)}.")
+    disaggregator = Disaggregator(models)
+    summary = Summary(disaggregator)
     with display.bars() as progress:
-        write_tables(adding_up(breakdowns(homes, models, resolution, progress)), output)
-    title = next(iter(homes.households)) if len(homes) == 1 else f"{len(homes)} homes"
-    display.breakdown(title, {name.removesuffix("_kwh"): kwh for name, kwh in totals.items()})
-    display.out.print(f"\nWrote the breakdown by {resolution} to {output}.")
+        breakdowns = map(summary.add, counted(homes, "Disaggregating", progress))
+        write_tables(tables(breakdowns, disaggregator.appliances(homes.households), resolution), output)
+    summary.show()
+    display.out.print(f"Wrote the breakdown by {resolution} to {output}.")
 
 
 @app.command()

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from wattfed.disaggregation.metrics import Figures, Metrics
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
-_BAR_WIDTH = 30
+_BAR_WIDTH = 20
 _QUIET_S = 3
 
 
@@ -39,15 +39,24 @@ def metrics(title: str, scored: "Metrics") -> None:
     out.print(f"Sum of the appliances' NDE: {scored.nde_sum:.3f}")
 
 
-def breakdown(title: str, parts_kwh: Mapping[str, float]) -> None:
+def breakdown(
+    title: str, parts_kwh: Mapping[str, float], ranges: Mapping[str, tuple[float, float]] | None = None
+) -> None:
     load_kwh = sum(parts_kwh.values())
-    largest = sorted(((name, kwh) for name, kwh in parts_kwh.items() if kwh), key=lambda part: -part[1])
-    out.print(f"\n{title}: {load_kwh:,.1f} kWh", style="bold")
+    largest = sorted(((name, kwh) for name, kwh in parts_kwh.items() if kwh > 0), key=lambda part: -part[1])
+    decimals = 0 if load_kwh >= 100 else 1
+    out.print(f"\n{title}: {load_kwh:,.{decimals}f} kWh", style="bold")
     rows = (
-        [name.replace("_", " "), f"{kwh:,.1f}", f"{kwh / load_kwh:.0%}", "█" * round(_BAR_WIDTH * kwh / largest[0][1])]
+        [
+            name.replace("_", " "),
+            f"{kwh:,.{decimals}f}",
+            " to ".join(f"{bound:,.{decimals}f}" for bound in ranges[name]) if ranges else "",
+            f"{kwh / load_kwh:.0%}",
+            "█" * round(_BAR_WIDTH * kwh / largest[0][1]),
+        ]
         for name, kwh in largest
     )
-    table(["Appliance", "kWh", "Share", ""], rows, left=(0, 3))
+    table(["Appliance", "kWh", "80% range" if ranges else "", "Share", ""], rows, left=(0, 4))
 
 
 @contextmanager

@@ -18,6 +18,12 @@ Weather = Annotated[Path | None, Option(help="A file of hourly weather.")]
 WeatherTimezone = Annotated[str | None, Option(metavar="ZONE", help="The zone of the weather file's clock.")]
 DateOrder = Annotated[Literal["dmy", "mdy"] | None, Option(help="For dates such as 03/04/2024.")]
 
+Has = Annotated[list[str] | None, Option(metavar="NAME", help="An appliance that the home has; repeatable.")]
+Lacks = Annotated[list[str] | None, Option(metavar="NAME", help="An appliance that it has not; repeatable.")]
+
+StartFrom = Annotated[
+    str | None, Option(metavar="MODEL", help="`starter` or a model folder; in a deployment also a run, or `latest`.")
+]
 Config = Annotated[Path | None, Option(metavar="RUN.toml", help="The run's settings.")]
 Preset = Annotated[Literal["default", "paper"] | None, Option(help="Supplies the settings that are not given.")]
 Epochs = Annotated[int | None, Option(help="The run's budget in local epochs.")]

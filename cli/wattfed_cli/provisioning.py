@@ -10,6 +10,7 @@ from pydantic import BaseModel, ValidationError
 from wattfed import atomic
 from wattfed.assignment import Assignment, assign
 from wattfed.errors import ConflictError, StateError
+from wattfed.models import model_on_disk
 from wattfed.readings.output import households_table, readings_table, write_tables
 from wattfed.readings.source import Readings
 from wattfed.settings import RunSettings
@@ -95,7 +96,7 @@ class Provisioning:
             for run in existing:
                 if run.is_open and (run is stored or run.settings.repeat_every_hours):
                     runs.stop(connection, run.id)
-            run = runs.create(connection, settings)
+            run = runs.create(connection, settings, start=model_on_disk(settings))
         self._record.digest, self._record.run = self._digest.hexdigest(), run.id
         self._save()
         return run

@@ -35,13 +35,14 @@ def start(
     preset: opt.Preset = None,
     epochs: opt.Epochs = None,
     seed: opt.Seed = None,
-    start_from: Annotated[str | None, Option(metavar="RUN", help="Start from this run's model, or `latest`.")] = None,
+    start_from: opt.StartFrom = None,
     repeat_every_hours: Annotated[float | None, Option(help="Repeat, each time from the last model.")] = None,
     recompute: Annotated[bool, Option("--recompute", help="Have agents redo finished months too.")] = False,
     wait: Annotated[bool, Option("--wait", help="Show progress until the run ends.")] = False,
     folder: opt.Dir = None,
 ) -> None:
     """Queue a run, and print its id."""
+    from wattfed.models import model_on_disk
     from wattfed.service import StoreSettings
     from wattfed.store import runs
     from wattfed.store.signals import Signals
@@ -60,7 +61,7 @@ def start(
     )
     database = opt.database(folder)
     with database.write() as connection:
-        run = runs.create(connection, settings)
+        run = runs.create(connection, settings, start=model_on_disk(settings))
     Signals(StoreSettings.load(dir=folder)).announce()
     print(run.id, flush=True)
     if wait and (run := follow(database, run.id)).state != "finished":

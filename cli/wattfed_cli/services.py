@@ -21,6 +21,7 @@ def up(
     preset: opt.Preset = None,
     epochs: opt.Epochs = None,
     seed: opt.Seed = None,
+    start_from: opt.StartFrom = None,
     agents: opt.Agents = 5,
     households: opt.Households = None,
     household: opt.Household = None,
@@ -32,7 +33,7 @@ def up(
     """Start a coordinator, the API and agents on this machine, train, and serve until Ctrl-C."""
     from wattfed_cli import up
 
-    settings = opt.run_settings(config, preset=preset, epochs=epochs, seed=seed)
+    settings = opt.run_settings(config, preset=preset, epochs=epochs, seed=seed, start_from=start_from)
     up.main(opt.read(context, *readings) if readings else None, settings, agents, folder, port)
 
 
@@ -76,6 +77,8 @@ def agent(
         Literal["none", "month", "day", "hour"] | None, Option(help="The finest results to publish.  [default: none]")
     ] = None,
     dir: Annotated[Path | None, Option(help="Where to keep state.  [default: .wattfed-agent]")] = None,
+    has: opt.Has = None,
+    lacks: opt.Lacks = None,
     households: opt.Households = None,
     household: opt.Household = None,
     timezone: opt.Timezone = None,
@@ -86,7 +89,7 @@ def agent(
     """Run an agent, which trains on its homes' readings and never sends them."""
     from wattfed_agent.settings import AgentSettings
 
-    settings = AgentSettings.load(**context.params)
+    settings = AgentSettings.load(**context.params | {"has": has, "lacks": lacks})
     from wattfed_agent.main import main
 
     main(settings)

@@ -154,5 +154,9 @@ def _show_breakdown(assignment: Assignment, url: str, token: str, pause: Callabl
         pause(POLL_S)
     if months := answer.json().get("items"):
         month = max(reversed(months), key=lambda month: min(month["hours_covered"], 28 * 24))
-        display.breakdown(f"{household}, {month['start'][:7]}", {k: v or 0 for k, v in month["appliances"].items()})
+        display.breakdown(
+            f"{household}, {month['start'][:7]}",
+            {k: v or 0 for k, v in month["appliances"].items()},
+            {name: tuple(bounds.values()) for name, bounds in month["ranges"].items()},
+        )
     return path

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import polars as pl
 
-from wattfed.disaggregation.breakdown import Disaggregator, by_period
+from wattfed.disaggregation.breakdown import Breakdown
+from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.models import Models
 from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
 from wattfed.readings.intervals import hourly
@@ -40,8 +41,9 @@ class Books:
         stale = {month for month, stamp in stamps.items() if kept.get(month) != stamp}
         if not stale:
             return stale
-        hours = self._hours(home, models).filter(_month(home).is_in(stale))
-        new = pl.concat(_periods(hours, home, resolution) for resolution in RESOLUTIONS).with_columns(
+        breakdown = self._breakdown(home, models)
+        new = pl.concat((_periods(breakdown, home, resolution) for resolution in RESOLUTIONS), how="diagonal")
+        new = new.filter(pl.col("month").is_in(stale)).with_columns(
             stamp=pl.col("month").replace_strict(stamps),
             run=pl.lit(models.shared.run),
             model=pl.lit("household" if home.id in models.households else "shared"),
@@ -50,17 +52,17 @@ class Books:
         self._shelf.put(home.id, pl.concat(tables, how="diagonal").sort("resolution", "timestamp"))
         return stale
 
-    def _hours(self, home: Home, models: Models) -> pl.DataFrame:
+    def _breakdown(self, home: Home, models: Models) -> Breakdown:
         """Finished days are worked out without the day in progress. Otherwise each new reading would
         nudge their figures, and the nudges would tell of it to someone who may only see days.
         """
         if self._disaggregator is None or self._disaggregator.models is not models:
             self._disaggregator = Disaggregator(models)
         finished = home.table.filter(_is_finished(home, "day"))
-        parts = [self._disaggregator.hours(Home(home.household, finished))] if len(finished) else []
-        if len(finished) < len(home.table):
-            parts.append(self._disaggregator.hours(home).slice(len(finished)))
-        return pl.concat(parts)
+        whole = self._disaggregator.breakdown(home)
+        if 0 < len(finished) < len(home.table):
+            return self._disaggregator.breakdown(Home(home.household, finished)).then(whole)
+        return whole
 
     def pages(self, household: str, share: Share, months: Collection[str] | None) -> Iterator[Page]:
         """What may be published at this level, of these months or of all. Below `hour`, only finished periods."""
@@ -75,7 +77,6 @@ class Books:
         for (resolution, month, run, model), rows in table.partition_by(
             "resolution", "month", "run", "model", as_dict=True
         ).items():
-            parts = without_empty_columns(rows.select(pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh")))
             yield Page(
                 resolution=resolution,
                 month=month,
@@ -85,7 +86,9 @@ class Books:
                 total_kwh=rows["total_kwh"].to_list(),
                 load_kwh=rows["load_kwh"].to_list(),
                 hours_covered=rows["hours_covered"].to_list(),
-                appliances={name.removesuffix("_kwh"): parts[name].to_list() for name in sorted(parts.columns)},
+                appliances=_parts(rows, "_kwh"),
+                lows=_parts(rows, "_kwh_low"),
+                highs=_parts(rows, "_kwh_high"),
             )
 
 
@@ -104,8 +107,16 @@ def _is_finished(home: Home, resolution: Resolution) -> pl.Expr:
     return (period_start(end, home.timezone, resolution) > _TIME).alias("finished")
 
 
-def _periods(hours: pl.DataFrame, home: Home, resolution: Resolution) -> pl.DataFrame:
-    periods = by_period(hours, home.timezone, resolution)
+def _parts(rows: pl.DataFrame, suffix: str) -> dict[str, list[float | None]]:
+    """Columns that are all null belong to another month's model, or to another resolution."""
+    columns = (
+        rows[name] for name in sorted(rows.columns) if name.endswith(suffix) and name not in {"total_kwh", "load_kwh"}
+    )
+    return {column.name.removesuffix(suffix): column.to_list() for column in columns if column.count()}
+
+
+def _periods(breakdown: Breakdown, home: Home, resolution: Resolution) -> pl.DataFrame:
+    periods = breakdown.table(resolution)
     return periods.with_columns(_month(home), _is_finished(home, resolution), resolution=pl.lit(resolution))
 
 

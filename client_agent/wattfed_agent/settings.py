@@ -1,13 +1,19 @@
 """The agent's settings."""
 
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, SecretStr
+from pydantic import BeforeValidator, Field, SecretStr
+from pydantic_settings import NoDecode
 
+from wattfed.errors import checked
 from wattfed.readings.cells import DateOrder
 from wattfed.readings.source import ReadOptions
 from wattfed.service import ServiceSettings
 from wattfed.vocabulary import Name, Share, Zone
+
+# In the environment, separated by commas.
+_Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(lambda v: v.split(",") if isinstance(v, str) else v)]
 
 
 class AgentSettings(ServiceSettings):
@@ -31,7 +37,9 @@ class AgentSettings(ServiceSettings):
     weather: Path | None = None
     weather_timezone: Zone | None = None
     date_order: DateOrder | None = None
+    has: _Names = ()
+    lacks: _Names = ()
 
     @property
     def read_options(self) -> ReadOptions:
-        return ReadOptions.model_validate(self.model_dump(include=set(ReadOptions.model_fields)))
+        return checked(ReadOptions, self.model_dump(include=set(ReadOptions.model_fields)))

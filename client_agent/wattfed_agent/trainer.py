@@ -95,7 +95,8 @@ class Trainer:
         households = {id_: learner.personalize(id_, start) for id_ in learner.households}
         evaluations = {
             id_: Evaluation(
-                run=order.run, tallies={"shared": learner.tallies(id_, shared), "household": learner.tallies(id_, own)}
+                run=order.run,
+                tallies={"shared": learner.tallies(id_, shared), "household": learner.tallies(id_, own.weights)},
             )
             for id_, own in households.items()
         }

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from wattfed.disaggregation.breakdown import disaggregate
+    from wattfed.disaggregation.disaggregator import disaggregate
     from wattfed.disaggregation.evaluation import evaluate
     from wattfed.errors import WattfedError
     from wattfed.models import Models
@@ -27,7 +27,7 @@ _MODULES = {
     "Readings": "readings.source",
     "RunSettings": "settings",
     "WattfedError": "errors",
-    "disaggregate": "disaggregation.breakdown",
+    "disaggregate": "disaggregation.disaggregator",
     "evaluate": "disaggregation.evaluation",
     "read": "readings.source",
     "simulate": "readings.simulated",

@@ -1,7 +1,7 @@
 """What `train` and `up` settle from readings that are all in one place."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -37,6 +37,7 @@ def assign(
         )
     if not set(appliances) & set(found):
         raise ReadingsError(f"The readings have none of the run's appliances. They have {', '.join(found)}.")
+    counts = Counter(name for names in metered.values() for name in names if name in appliances)
     ids: dict[str, list[str]] = defaultdict(list)
     held = held or {}
     dealt = len(held)
@@ -50,7 +51,9 @@ def assign(
             dealt += 1
     trainers = tuple(sorted(agent for agent in ids if any(id_ in metered for id_ in ids[agent])))
     return Assignment(
-        settings.replace(appliances=appliances, rounds={"min_agents": len(trainers)}),
+        settings.replace(
+            appliances=appliances, metered_homes=dict(sorted(counts.items())), rounds={"min_agents": len(trainers)}
+        ),
         {agent: readings.only(ids[agent]) for agent in sorted(ids)},
         trainers,
     )

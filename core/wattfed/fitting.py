@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from threading import Lock
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -10,18 +11,15 @@ from torch import Tensor, nn
 
 from wattfed.errors import StateError
 from wattfed.federation.learner import LocalWork, Weights, seed_from
-from wattfed.models import Layout, Model
+from wattfed.models import Layout
 from wattfed.settings import RunSettings, TrainingSettings
 
 # torch draws initial weights from one generator for the whole process.
 _GLOBAL_GENERATOR = Lock()
+Built = TypeVar("Built", bound=nn.Module)
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-
-
-def seeded(build: Callable[[RunSettings], nn.Module], settings: RunSettings) -> nn.Module:
+def seeded(build: Callable[[RunSettings], Built], settings: RunSettings) -> Built:
     """The network with its initial weights, which depend only on the settings."""
     with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed_from(settings.seed, "initial weights"))
@@ -43,9 +41,19 @@ def load_weights(network: nn.Module, weights: Weights) -> None:
         tensor.copy_(piece.view_as(tensor))
 
 
-def check_layout(network: nn.Module, model: Model) -> None:
-    if layout_of(network) != model.layout:
+def loaded(build: Callable[[RunSettings], Built], settings: RunSettings, weights: Weights) -> Built:
+    """The network with these weights, on a GPU if there is one."""
+    network = seeded(build, settings).to("cuda" if torch.cuda.is_available() else "cpu")
+    if sum(tensor.numel() for tensor in network.parameters()) != len(weights):
         raise StateError("The model's tensors do not fit the network that its settings describe.")
+    load_weights(network, weights)
+    return network
+
+
+def fine_tuning(settings: RunSettings, household: str) -> tuple[LocalWork, TrainingSettings]:
+    training = settings.training
+    work = LocalWork(range(training.household_epochs), seed_from(settings.seed, "household", household))
+    return work, training.model_copy(update={"learning_rate": training.household_learning_rate})
 
 
 def fit(
@@ -68,7 +76,9 @@ def fit(
     for epoch in work.epochs:
         tensors = [tensor.to(parameters[0].device) for tensor in examples(rng)]
         order = torch.from_numpy(rng.permutation(len(tensors[0]))).to(parameters[0].device)
-        batches = order.tensor_split(math.ceil(len(order) / settings.batch_size))
+        batches = order.tensor_split(
+            min(max(math.ceil(len(order) / settings.batch_size), settings.min_batches), len(order))
+        )
         for number, rows in enumerate(batches):
             if settings.schedule == "cosine":
                 done = (epoch + number / len(batches)) / of_epochs

@@ -47,10 +47,15 @@ class Page(BaseModel, frozen=True, extra="forbid"):
     load_kwh: Column
     hours_covered: list[Annotated[int, Field(ge=0, le=750)]]
     appliances: Parts
+    lows: Parts = Field({}, description="The 80% range of each part, for days and months.")
+    highs: Parts = {}
 
     @model_validator(mode="after")
     def _rectangular(self) -> Self:
-        columns: list[Sized] = [self.total_kwh, self.load_kwh, self.hours_covered, *self.appliances.values()]
+        columns: list[Sized] = [self.total_kwh, self.load_kwh, self.hours_covered]
+        columns += [column for parts in (self.appliances, self.lows, self.highs) for column in parts.values()]
+        if self.lows.keys() != self.highs.keys():
+            raise ValueError("lows and highs must name the same parts")
         if any(len(column) != len(self.starts) for column in columns):
             raise ValueError("every column must be as long as starts")
         if self.starts != sorted(set(self.starts)):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
 
 from wattfed.errors import SettingsError, explain
 from wattfed.federation.baselines import Centralized, LocalOnly
@@ -23,18 +23,23 @@ class _Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 class ModelSettings(_Section, frozen=True):
-    name: Literal["seq2seq", "bilstm", "gru"] = "seq2seq"
-    layers: int = Field(1, ge=1, le=8)
-    units: int = Field(48, ge=1, le=256)
+    name: Literal["compact", "seq2seq", "bilstm", "gru"] = "compact"
+    layers: int = Field(5, ge=1, le=8)
+    units: int = Field(64, ge=1, le=256)
     weather: bool = Field(True, description="Whether temperature and humidity are inputs.")
 
 
 class TrainingSettings(_Section, frozen=True):
-    learning_rate: float = Field(0.006, gt=0, le=1)
+    learning_rate: float = Field(0.003, gt=0, le=1)
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: int = Field(64, ge=1, le=65536)
-    household_epochs: int = Field(5, ge=0, le=1000, description="Fine-tuning on each sub-metered home.")
-    holdout_every_weeks: int = Field(8, ge=0, description="One week in this many is held out; 0 for none.")
+    min_batches: int = Field(8, ge=1, description="An agent with little data makes its batches smaller.")
+    bill_weight: float = Field(0.3, ge=0, le=100, description="The weight of the error over several days.")
+    poisson_weight: float = Field(0.3, ge=0, le=100, description="The weight of the term that learns means.")
+    remix: bool = Field(True, description="Whether agents make new homes out of their own homes' appliances.")
+    household_learning_rate: float = Field(0.002, gt=0, le=1)
+    household_epochs: int = Field(40, ge=0, le=1000, description="Fine-tuning on each sub-metered home.")
+    holdout_every_weeks: int = Field(10, ge=0, description="One week in this many is held out; 0 for none.")
 
 
 class RoundSettings(_Section, frozen=True):
@@ -46,10 +51,18 @@ class RoundSettings(_Section, frozen=True):
 _PAPER: dict[str, Any] = {
     "epochs": 45,
     "model": {"name": "seq2seq", "layers": 5, "units": 128},
-    "training": {"learning_rate": 0.001, "schedule": "constant", "household_epochs": 0},
+    "training": {
+        "learning_rate": 0.001,
+        "schedule": "constant",
+        "min_batches": 1,
+        "bill_weight": 0,
+        "poisson_weight": 0,
+        "remix": False,
+        "household_epochs": 0,
+    },
     "rounds": {"deadline_s": 900},
 }
-_PAPER_FEDPROX = {"algorithm": {"mu": 1e-4}}
+_PAPER_ALGORITHMS: dict[str, dict[str, Any]] = {"l2gd": {"p": 0.33, "momentum": 0}, "fedprox": {"mu": 1e-4}}
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,7 +70,9 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     both = {**under, **over}
     for name in under.keys() & over.keys():
         if isinstance(under[name], Mapping) and isinstance(over[name], Mapping):
-            both[name] = {**under[name], **over[name]}
+            # One algorithm's settings mean nothing to another.
+            another = name == "algorithm" and over[name].get("name") not in (None, under[name].get("name"))
+            both[name] = over[name] if another else {**under[name], **over[name]}
     return both
 
 
@@ -65,12 +80,15 @@ class RunSettings(_Section, frozen=True):
     task: Literal["disaggregate"] = "disaggregate"
     preset: Literal["default", "paper"] = Field("default", description="Supplies whatever is not given.")
     seed: int = Field(0, ge=0, lt=2**53)
-    epochs: int = Field(40, ge=1, le=100_000, description="The run's budget: local epochs of each agent.")
+    epochs: int = Field(120, ge=1, le=100_000, description="The run's budget: local epochs of each agent.")
     appliances: tuple[ApplianceName, ...] = Field(
         (), max_length=MAX_APPLIANCES, description="`train` and `up` take them from the readings if not given."
     )
+    metered_homes: dict[ApplianceName, PositiveInt] = Field(
+        {}, max_length=MAX_APPLIANCES, description="How many homes meter each appliance. `train` and `up` count them."
+    )
     start_from: str | None = Field(
-        None, max_length=4096, description="A run's id, or `latest`: its model is the start."
+        None, max_length=4096, description="`starter`, a run's id, `latest`, or for the commands a model folder."
     )
     repeat_every_hours: float | None = Field(
         None, gt=0, le=87_600, description="Each repeat starts from the last model."
@@ -90,8 +108,8 @@ class RunSettings(_Section, frozen=True):
         given = merged({"algorithm": {"name": "l2gd"}}, given)
         if given.get("preset") != "paper":
             return given
-        fedprox = isinstance(given["algorithm"], Mapping) and given["algorithm"]["name"] == "fedprox"
-        return merged(_PAPER | (_PAPER_FEDPROX if fedprox else {}), given)
+        name = given["algorithm"]["name"] if isinstance(given["algorithm"], Mapping) else None
+        return merged(_PAPER | {"algorithm": {"name": name, **_PAPER_ALGORITHMS.get(str(name), {})}}, given)
 
     @model_validator(mode="after")
     def _distinct_appliances(self) -> Self:

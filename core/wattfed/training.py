@@ -15,7 +15,7 @@ from wattfed.errors import SettingsError
 from wattfed.federation.algorithm import pull_toward
 from wattfed.federation.learner import Weights
 from wattfed.federation.rounds import Position, RefusedUpdateError, Round, RoundRecord, RunState, take_part
-from wattfed.models import Models
+from wattfed.models import HouseholdModel, Models
 from wattfed.progress import Progress, silent
 from wattfed.readings.source import Readings
 from wattfed.settings import RunSettings
@@ -39,7 +39,7 @@ def train(
     assignment = assign(readings, settings or RunSettings(), agents)
     settings = assignment.settings
     learners = {name: Disaggregation(settings, assignment.homes[name]) for name in assignment.trainers}
-    model = initial_model(settings)
+    model = initial_model(settings, Models.load(settings.start_from).shared if settings.start_from else None)
     state = RunState(Position(roster={name: learner.samples for name, learner in learners.items()}), model.weights)
     own: dict[str, Weights] = {}
     rounds = []
@@ -50,12 +50,12 @@ def train(
             rounds.append(record)
         progress("Training", settings.epochs, settings.epochs)
 
-        def personalize(agent: str, household: str) -> tuple[str, Weights]:
+        def personalize(agent: str, household: str) -> tuple[str, HouseholdModel]:
             start = pull_toward(own.get(agent), state.shared, state.position.pull)
             return household, learners[agent].personalize(household, start)
 
         jobs = [pool.submit(personalize, name, id_) for name in learners for id_ in learners[name].households]
-        households: dict[str, Weights] = {}
+        households: dict[str, HouseholdModel] = {}
         for job in jobs:
             households.update([job.result()])
             progress("Fine-tuning homes", len(households), len(jobs))
@@ -63,7 +63,7 @@ def train(
     for learner in learners.values():
         for id_ in learner.households:
             tallies["shared"].append(learner.tallies(id_, state.shared))
-            tallies["household"].append(learner.tallies(id_, households[id_]))
+            tallies["household"].append(learner.tallies(id_, households[id_].weights))
     metrics = {kind: metrics_of(total) for kind, each in tallies.items() if (total := pooled(each))}
     return Trained(replace(model, weights=state.shared), households, rounds, metrics)
 

@@ -21,8 +21,8 @@ _PAGES_AT_ONCE = {"hour": 3, "day": 36, "month": 120}
 
 
 class Range(BaseModel):
-    low_kwh: float
-    high_kwh: float
+    low_kwh: float | None
+    high_kwh: float | None
 
 
 class Period(BaseModel):
@@ -31,7 +31,7 @@ class Period(BaseModel):
     load_kwh: float | None = Field(description="What the home used in the hours covered. The appliances add up to it.")
     hours_covered: int
     appliances: dict[str, float | None] = Field(description="kWh by appliance, `other` included.")
-    ranges: dict[str, Range]
+    ranges: dict[str, Range] = Field(description="For days and months: each part's 80% range. They do not add up.")
     run: str
     model: ModelKind
 
@@ -71,31 +71,34 @@ def periods(
 
 
 def _rows(page: dict[str, Any], zone: ZoneInfo, first: int, last: int) -> Iterator[Row]:
-    names = list(page["appliances"])
-    columns = [page[name] for name in ("starts", "total_kwh", "load_kwh", "hours_covered")]
-    for start, total_kwh, load_kwh, hours, *parts in zip(*columns, *page["appliances"].values(), strict=True):
+    parts = page["appliances"].items()
+    bounds = [(name, lows, page["highs"][name]) for name, lows in page["lows"].items()]
+    for row, start in enumerate(page["starts"]):
         if first <= start < last:
             yield {
                 "start": datetime.fromtimestamp(start, zone).isoformat(),
-                "total_kwh": total_kwh,
-                "load_kwh": load_kwh,
-                "hours_covered": hours,
-                "appliances": dict(zip(names, parts, strict=True)),
-                "ranges": {},
+                "total_kwh": page["total_kwh"][row],
+                "load_kwh": page["load_kwh"][row],
+                "hours_covered": page["hours_covered"][row],
+                "appliances": {name: kwh[row] for name, kwh in parts},
+                "ranges": {name: {"low_kwh": lows[row], "high_kwh": highs[row]} for name, lows, highs in bounds},
                 "run": page["run"],
                 "model": page["model"],
             }
 
 
-def csv_header(appliances: Iterable[str]) -> list[str]:
-    parts = (f"{name}_kwh" for name in [*sorted(set(appliances) - {OTHER}), OTHER])
-    return ["household", "timestamp", "total_kwh", "load_kwh", *parts, "hours_covered", "run", "model"]
+def csv_header(appliances: Iterable[str], resolution: Resolution) -> list[str]:
+    parts = [f"{name}_kwh" for name in [*sorted(set(appliances) - {OTHER}), OTHER]]
+    bounds = [] if resolution == "hour" else [f"{part}_{side}" for part in parts for side in ("low", "high")]
+    return ["household", "timestamp", "total_kwh", "load_kwh", *parts, "hours_covered", *bounds, "run", "model"]
 
 
 def csv_lines(header: list[str], household: str, rows: Iterable[Row]) -> str:
     text = io.StringIO()
     writer = csv.DictWriter(text, header, extrasaction="ignore")
     for row in rows:
-        parts = {f"{name}_kwh": kwh for name, kwh in row["appliances"].items()}
-        writer.writerow(parts | row | {"household": inert(household), "timestamp": row["start"]})
+        cells = {f"{name}_kwh": kwh for name, kwh in row["appliances"].items()}
+        for name, bounds in row["ranges"].items():
+            cells[f"{name}_kwh_low"], cells[f"{name}_kwh_high"] = bounds.values()
+        writer.writerow(cells | row | {"household": inert(household), "timestamp": row["start"]})
     return text.getvalue()

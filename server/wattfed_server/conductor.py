@@ -54,7 +54,7 @@ class Conductor:
 
     async def _conduct(self, run: Run) -> None:
         self._idle.clear()
-        stored = await self._write(runs.checkpoint, run.id)
+        stored = await self._write(runs.checkpoint, run.id) if run.started_at else None
         model, state = stored or await self._begin(run)
         log.info(
             "run started" if not state.position.rounds else "run resumed", run=run.id, rounds=state.position.rounds
@@ -69,7 +69,7 @@ class Conductor:
         log.info("run finished", run=run.id)
 
     async def _begin(self, run: Run) -> tuple[Model, RunState]:
-        start = await self._write(runs.starting_model, run.settings)
+        start = await self._write(runs.starting_model, run)
         model = await asyncio.to_thread(initial_model, run.settings, start)
         state = await self._gather(run, RunState(Position(), model.weights), run.settings.rounds.min_agents)
         await self._write(runs.commit, run, model, state, None)

@@ -78,3 +78,10 @@ def test_errors_are_problem_documents(served, path, status):
     answer = served.http.get(path)
     assert (answer.status_code, answer.json()["status"]) == (status, status)
     assert answer.headers["content-type"] == "application/problem+json"
+
+
+@pytest.mark.parametrize("resolution", ["day", "month"])
+def test_days_and_months_have_a_range_for_each_part(served, resolution):
+    for item in served.items(BREAKDOWN, resolution=resolution):
+        assert item["ranges"].keys() == item["appliances"].keys()
+        assert all(r["low_kwh"] <= item["appliances"][name] <= r["high_kwh"] for name, r in item["ranges"].items())

@@ -1,12 +1,15 @@
+import numpy as np
 import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import wattfed
-from tests.support.homes import home
+from tests.support.homes import home, tiny
+from wattfed.disaggregation.breakdown import Breakdown
+from wattfed.readings.home import Home
 
-PARTS = pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh", "^.*_(low|high)_kwh$")
+PARTS = pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh")
 
 
 def breakdown(trained, home, resolution="hour"):
@@ -62,3 +65,53 @@ def test_without_generation_readings_a_solar_homes_daytime_is_unknown_even_on_a_
     table = breakdown(trained, home(total_kwh=[0.5] * 48, export_kwh=sunny + dull))
     assert table["hours_covered"].to_list() == ([1] * 8 + [0] * 9 + [1] * 7) * 2
     assert table["total_kwh"].sum() == 24
+
+
+@pytest.mark.parametrize("resolution", ["day", "month"])
+def test_each_figure_lies_in_its_range_and_the_range_within_the_load(readings, trained, resolution):
+    table = wattfed.disaggregate(readings, trained, resolution=resolution)
+    for part in ("kitchen_kwh", "other_kwh"):
+        ordered = table.select(f"{part}_low", part, f"{part}_high", "load_kwh").to_numpy()
+        assert (ordered[:, 0] >= 0).all()
+        assert (np.diff(ordered) >= 0).all()
+        assert (ordered[:, 0] < ordered[:, 2]).all()
+
+
+def test_over_several_days_the_persistent_error_adds_up_and_the_rest_averages_out():
+    hours = np.ones((16 * 24, 1))
+    load = 10 * hours[:, 0]
+    days = Breakdown(
+        "UTC", ("oven",), 3600 * np.arange(len(hours)), load, load, 4 * hours, hours * 3 / 24, hours * 16 / 24
+    )
+    assert days.table("day")["oven_kwh_high"][0] == pytest.approx(96 + np.hypot(3, 16))
+    assert days.table("month")["oven_kwh_high"][0] == pytest.approx(16 * 96 + np.hypot(16 * 3, 4 * 16))
+
+
+def test_an_appliance_that_few_homes_meter_is_folded_into_other_except_in_those_homes(readings):
+    sauna = readings["simulated-01"]
+    sauna = Home(sauna.household, sauna.table.rename({"garage_kwh": "sauna_kwh"}))
+    homes = wattfed.Readings.of([*readings, sauna])
+    models = wattfed.train(homes, tiny())
+    table = wattfed.disaggregate(homes, models, resolution="month")
+    assert set(table.filter(pl.col("sauna_kwh") > 0)["household"]) == {sauna.id}
+    assert set(table.drop_nulls("sauna_kwh_high")["household"]) == {sauna.id}
+    assert "sauna_kwh" not in wattfed.disaggregate(homes, wattfed.Models(models.shared)).columns
+
+
+def test_a_household_model_leaves_what_its_home_did_not_meter_to_the_shared_one(readings):
+    partly = readings["simulated-01"]
+    partly = Home(partly.household, partly.table.drop("office_kwh"))
+    models = wattfed.train(wattfed.Readings.of([*readings, partly]), tiny())
+    own, shared = breakdown(models, partly), breakdown(wattfed.Models(models.shared), partly)
+    with_room = own["other_kwh"] > 0.001
+    assert with_room.any()
+    assert own["office_kwh"].filter(with_room).equals(shared["office_kwh"].filter(with_room))
+    assert not own["kitchen_kwh"].equals(shared["kitchen_kwh"])
+
+
+def test_the_season_comes_from_the_weather_and_not_the_date(readings, trained):
+    winter = Home(
+        readings["simulated-05"].household.model_copy(update={"timezone": "UTC"}), readings["simulated-05"].table
+    )
+    southern = Home(winter.household, winter.table.with_columns(pl.col("timestamp") + pl.duration(weeks=26)))
+    assert breakdown(trained, winter).drop("timestamp").equals(breakdown(trained, southern).drop("timestamp"))

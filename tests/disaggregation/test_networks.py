@@ -4,9 +4,10 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattfed.disaggregation.loss import masked_mae
+from wattfed.disaggregation.loss import estimate_loss
 from wattfed.disaggregation.networks.sparsemax import sparsemax
 from wattfed.disaggregation.task import initial_model
+from wattfed.errors import SettingsError
 from wattfed.readings.simulated import APPLIANCES
 from wattfed.settings import RunSettings
 
@@ -42,7 +43,33 @@ def test_the_paper_preset_has_the_papers_size():
 
 def test_an_unmetered_cell_adds_neither_loss_nor_gradient():
     estimated = torch.tensor([1.0, 5.0, 2.0], requires_grad=True)
-    loss = masked_mae(estimated, torch.tensor([2.0, torch.nan, 0.0]))
+    loss = estimate_loss(
+        estimated.view(1, 1, 3, 1), torch.tensor([2.0, torch.nan, 0.0]).view(1, 1, 3, 1), 0, torch.zeros(1)
+    )
     loss.backward()
     assert loss.item() == 1.5
     assert estimated.grad.tolist() == [-0.5, 0, 0.5]
+
+
+@pytest.mark.parametrize(("bill", "poisson"), [(0.5, 0.0), (0.0, 0.3)])
+def test_either_extra_term_prefers_the_right_total_to_the_hourly_median(bill, poisson):
+    true = torch.tensor([0.0, 0.0, 3.0]).view(1, 1, 3, 1)
+    nothing, mean = torch.zeros_like(true), torch.ones_like(true)
+    assert estimate_loss(nothing, true, 0, torch.zeros(1)) < estimate_loss(mean, true, 0, torch.zeros(1))
+    assert estimate_loss(nothing, true, bill, torch.tensor([poisson])) > estimate_loss(
+        mean, true, bill, torch.tensor([poisson])
+    )
+
+
+@pytest.mark.parametrize("name", ["compact", "seq2seq"])
+def test_a_run_starts_from_a_model_with_overlapping_appliances(name):
+    before = initial_model(RunSettings.load(appliances=["oven", "fridge", "kettle"], model={"name": name}, seed=1))
+    before.weights[:] = np.random.default_rng(0).normal(size=before.weights.size)
+    settings = before.settings.replace(appliances=["kettle", "car"], seed=2)
+    old, new, fresh = before.tensors(), initial_model(settings, before).tensors(), initial_model(settings).tensors()
+    head = "estimator.head.weight"
+    assert np.array_equal(new[head], [old[head][2], fresh[head][1]])
+    assert np.array_equal(new["spread.answers.weight"][:, 0], old["spread.answers.weight"][:, 2])
+    assert all(np.array_equal(new[name], old[name]) for name in new if new[name].shape == old[name].shape)
+    with pytest.raises(SettingsError, match="none of these appliances"):
+        initial_model(settings.replace(appliances=["car"]), before)

@@ -12,7 +12,7 @@ class Trial:
     def __init__(self, readings):
         self.assignment = assign(
             readings.only(["simulated-01", "simulated-03"]),
-            tiny(epochs=30, rounds={"quorum": 1}, training={"batch_size": 4}),
+            tiny(epochs=16, rounds={"quorum": 1}, training={"batch_size": 4}),
         )
         self.settings = self.assignment.settings
         self.undisturbed = wattfed.train(readings.only(["simulated-01", "simulated-03"]), self.settings)

@@ -38,7 +38,7 @@ def test_time_averages_reach_the_exact_answer_with_p_times_one_minus_p_rounds_a_
     centres, penalty, p, eta = [0, 1, 2, 3, 9], 2, 0.33, 0.2
     # Unequal sample counts, which L2GD's unweighted mean must ignore.
     learners = {str(c): Quadratic(c, eta / (len(centres) * (1 - p)), samples=c + 1) for c in centres}
-    federation = Federation(L2GD(p=p, penalty=penalty), 1, 14_000, eta, Guards(max_norm_ratio=None))
+    federation = Federation(L2GD(p=p, penalty=penalty, momentum=0), 1, 14_000, eta, Guards(max_norm_ratio=None))
     state = RunState(Position(roster={name: each.samples for name, each in learners.items()}), np.zeros(1, np.float32))
     own = {}
     while state.position.epochs < federation.epochs:
@@ -56,7 +56,7 @@ def test_time_averages_reach_the_exact_answer_with_p_times_one_minus_p_rounds_a_
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_round_is_local_steps_then_aggregations_which_collapse_into_one_pull(seed):
-    plan = L2GD(mixing=0.3, local_epochs=2).plan(situation(seed=seed))
+    plan = L2GD(p=0.4, mixing=0.3, local_epochs=2).plan(situation(seed=seed))
     local, _, _ = plan.coins.lstrip("A").partition("A")
     pulls = len(plan.coins.lstrip("A")) - len(local)
     assert plan.coins.lstrip("A") == "L" * len(local) + "A" * pulls
@@ -68,15 +68,17 @@ def test_a_round_is_local_steps_then_aggregations_which_collapse_into_one_pull(s
 
 
 def test_the_budget_ends_a_run_on_an_aggregation():
-    assert L2GD().plan(situation(epochs_left=100)).epochs > 1
-    plan = L2GD().plan(situation(epochs_left=1))
+    assert L2GD(p=0.33).plan(situation(epochs_left=100)).epochs > 1
+    plan = L2GD(p=0.33).plan(situation(epochs_left=1))
     assert (plan.epochs, plan.coins.count("L"), plan.coins[-1]) == (1, 1, "A")
 
 
 def test_the_papers_penalty_is_a_half_pull_with_five_agents_and_is_refused_with_two():
-    assert L2GD(penalty=825).plan(situation()).pull == pytest.approx(L2GD(mixing=0.5).plan(situation()).pull)
+    assert L2GD(p=0.33, penalty=825).plan(situation()).pull == pytest.approx(
+        L2GD(p=0.33, mixing=0.5).plan(situation()).pull
+    )
     with pytest.raises(SettingsError, match=r"1\.25"):
-        L2GD(penalty=825).plan(situation(agents=2))
+        L2GD(p=0.33, penalty=825).plan(situation(agents=2))
 
 
 @pytest.mark.parametrize("settings", [{"mixing": 1.1}, {"mixing": 0.5, "penalty": 10}, {"p": 1}])

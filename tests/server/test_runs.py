@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import wattfed
+from tests.support.command import wattfed as command
 from tests.support.deployment import Deployment, eventually
 from tests.support.homes import tiny
 from wattfed.assignment import assign
@@ -29,8 +30,8 @@ def test_a_run_over_grpc_gives_the_same_weights_as_train(deployment, readings, c
     run = deployment.finish(deployment.start_run(in_process.shared.settings))
 
     assert np.array_equal(deployment.shared_weights(run), in_process.shared.weights)
-    for household, weights in Models.load(deployment.folder / "site-1/state/model").households.items():
-        assert np.array_equal(weights, in_process.households[household])
+    for household, own in Models.load(deployment.folder / "site-1/state/model").households.items():
+        assert np.array_equal(own.weights, in_process.households[household].weights)
     recorded = deployment.items(f"/v1/runs/{run}/rounds")
     assert [r | {"duration_s": 0} for r in recorded] == [r.model_dump() | {"duration_s": 0} for r in in_process.rounds]
     metrics = deployment.get(f"/v1/runs/{run}/metrics")
@@ -99,3 +100,22 @@ def test_a_scheduled_run_repeats_from_the_last_model_until_it_is_stopped(deploym
         for name, weights in {"repeat": deployment.shared_weights(second["id"]), "scratch": from_scratch}.items()
     }
     assert 0 < distance["repeat"] < distance["scratch"] / 3
+
+
+def test_a_run_starts_from_the_starter_or_from_a_folder_as_train_does(deployment, readings, tmp_path):
+    homes = readings
+    settings = assign(
+        homes, wattfed.RunSettings.load(epochs=1, start_from="starter", training={"household_epochs": 0})
+    ).settings
+    expected = wattfed.train(homes, settings)
+    assert np.array_equal(
+        deployment.shared_weights(deployment.finish(deployment.start_run(settings))), expected.shared.weights
+    )
+
+    expected.save(tmp_path)
+    assert deployment.http.post("/v1/runs", json={"start_from": str(tmp_path)}).status_code == 404
+    run = command(
+        "run", "start", "--start-from", tmp_path, "--epochs", 1, "--dir", deployment.shared["dir"]
+    ).stdout.strip()
+    again = wattfed.train(homes, settings.replace(start_from=str(tmp_path)))
+    assert np.array_equal(deployment.shared_weights(deployment.finish(run)), again.shared.weights)

@@ -1,86 +1,89 @@
-"""Breakdowns: a home's load split into parts that are never negative and add up to it."""
+"""A home's load split into parts that are never negative and add up to it, with a range for each."""
 
-from collections.abc import Iterator
-from os import PathLike
+from collections.abc import Sequence
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
-from wattfed import fitting
-from wattfed.disaggregation.days import days_of
-from wattfed.disaggregation.features import features
-from wattfed.disaggregation.inference import shares
-from wattfed.disaggregation.networks import build_network
-from wattfed.errors import SettingsError
-from wattfed.models import Models
-from wattfed.progress import Progress, silent
-from wattfed.readings.home import Home
-from wattfed.readings.intervals import hourly
-from wattfed.readings.load import load_kwh
 from wattfed.readings.periods import period_start
-from wattfed.readings.source import Readings
-from wattfed.vocabulary import RESOLUTIONS, Resolution
+from wattfed.vocabulary import OTHER, Resolution
 
 DECIMALS = 6
+Floats = NDArray[np.float64]
 
 
-class Disaggregator:
-    """Applies each household's own model if it has one, and otherwise the shared model."""
+@dataclass(frozen=True)
+class Breakdown:
+    """One row for each of the home's hours. NaN is unknown."""
 
-    def __init__(self, models: Models) -> None:
-        self.models = models
-        self._settings = models.shared.settings
-        self._network = fitting.seeded(build_network, self._settings).to(fitting.best_device())
-        fitting.check_layout(self._network, models.shared)
+    timezone: str
+    appliances: tuple[str, ...]
+    start_s: NDArray[np.int64]
+    total_kwh: Floats
+    load_kwh: Floats
+    appliances_kwh: Floats
+    """(hours, appliances), like the two below."""
+    bias_kwh: Floats
+    """Each hour's part of the error that persists, as the half-width of an 80% range."""
+    noise_kwh: Floats
+    """Each hour's part of the error that differs from day to day."""
 
-    def hours(self, home: Home) -> pl.DataFrame:
-        """The hourly breakdown, without its `household` column."""
-        home, appliances = hourly(home), self._settings.appliances
-        days = days_of(home, appliances)
-        fitting.load_weights(self._network, self.models.households.get(home.id, self.models.shared.weights))
-        by_cell = shares(self._network, features(days, self._settings.model), days.load_kwh, days.owns)
-        load = load_kwh(home).round(DECIMALS)
-        kwh = by_cell.reshape(-1, len(appliances))[days.cells].astype(np.float64) * load.to_numpy()[:, None]
-        # Shaved and rounded down, so that float32 noise can never take the parts above the load.
-        parts = np.floor(kwh * (1 - 1e-6) * 10**DECIMALS) / 10**DECIMALS
-        other = (load.to_numpy() - parts.sum(axis=1)).round(DECIMALS).clip(min=0)
-        columns = {f"{name}_kwh": parts[:, place] for place, name in enumerate(appliances)}
-        return home.table.select("timestamp", pl.col("total_kwh").round(DECIMALS), load).with_columns(
-            *pl.DataFrame(columns | {"other_kwh": other}, nan_to_null=True),
-            hours_covered=load.is_not_null().cast(pl.Int32),
-        )
+    def then(self, other: "Breakdown") -> "Breakdown":
+        """This one's hours, followed by those of `other` beyond them."""
+        arrays = [field.name for field in fields(self)][2:]
+        joined: dict[str, Any] = {
+            n: np.concatenate([getattr(self, n), getattr(other, n)[len(self.start_s) :]]) for n in arrays
+        }
+        return replace(self, **joined)
+
+    def table(self, resolution: Resolution | None) -> pl.DataFrame:
+        """The breakdown by period, or for None as one row. Sums are over the hours that are known."""
+        names = [f"{name}_kwh" for name in (*self.appliances, OTHER)]
+        other = (self.load_kwh - self.appliances_kwh.sum(axis=1)).round(DECIMALS).clip(min=0)
+        kwh = np.column_stack([self.total_kwh, self.load_kwh, self.appliances_kwh, other])
+        starts, firsts = self._periods(resolution)
+        known = np.isfinite(kwh[:, :2])
+        if resolution != "hour":
+            known = np.add.reduceat(known, firsts, dtype=np.int32)
+            kwh = _sums(kwh, firsts).round(DECIMALS)
+            kwh[known[:, 0] == 0, 0] = kwh[known[:, 1] == 0, 1:] = np.nan
+        columns = {"timestamp": starts, **dict(zip(["total_kwh", "load_kwh", *names], kwh.T.copy(), strict=True))}
+        columns["hours_covered"] = known[:, 1].astype(np.int32)
+        if resolution != "hour":
+            widths = self._half_widths(firsts)
+            lows, highs = (kwh[:, 2:] - widths).clip(min=0), np.minimum(kwh[:, 2:] + widths, kwh[:, 1:2])
+            for name, low, high in zip(names, lows.T, highs.T, strict=True):
+                columns |= {f"{name}_low": low.round(DECIMALS), f"{name}_high": high.round(DECIMALS)}
+        return pl.DataFrame(columns, nan_to_null=True)
+
+    def _periods(self, resolution: Resolution | None) -> tuple[pl.Series, NDArray[np.intp]]:
+        """When each period starts, and its first row."""
+        times = pl.Series("timestamp", self.start_s * 1_000_000).cast(pl.Datetime("us", "UTC"))
+        if resolution is None:
+            return times.head(1), np.zeros(1, np.intp)
+        starts = times.to_frame().select(period_start(pl.col("timestamp"), self.timezone, resolution)).to_series()
+        firsts = np.flatnonzero(np.diff(starts.to_physical().to_numpy(), prepend=-1))
+        return starts[firsts], firsts
+
+    def _half_widths(self, firsts: NDArray[np.intp]) -> Floats:
+        _, days = self._periods("day")
+        noise = np.sqrt(_sums(_sums(self.noise_kwh, days) ** 2, np.searchsorted(days, firsts)))
+        widths = np.hypot(_sums(self.bias_kwh, firsts), noise)
+        # What the appliances are wrongly given is missing from `other`.
+        return np.column_stack([widths, np.linalg.norm(widths, axis=1)])
 
 
-def by_period(hours: pl.DataFrame, zone: str, resolution: Resolution) -> pl.DataFrame:
-    """Sums over the hours that are known. A period with none is null."""
-    if resolution == "hour":
-        return hours
-    kwh = pl.col("^.*_kwh$")
-    return hours.group_by(period_start(pl.col("timestamp"), zone, resolution), maintain_order=True).agg(
-        pl.when(kwh.count() > 0).then(kwh.sum().round(DECIMALS)), pl.col("hours_covered").sum()
-    )
+def _sums(values: Floats, firsts: NDArray[np.intp]) -> Floats:
+    return np.add.reduceat(np.where(np.isnan(values), 0, values), firsts)
 
 
-def breakdowns(
-    readings: Readings, model: Models, resolution: Resolution = "hour", progress: Progress = silent
-) -> Iterator[pl.DataFrame]:
-    """One breakdown for each home, computed when it is asked for."""
-    if resolution not in RESOLUTIONS:
-        raise SettingsError(f"The resolution is hour, day or month, not {resolution!r}.")
-    disaggregator = Disaggregator(model)
-    for done, home in enumerate(readings, start=1):
-        periods = by_period(disaggregator.hours(home), home.timezone, resolution)
-        yield periods.select(pl.lit(home.id).alias("household"), pl.all())
-        progress("Disaggregating", done, len(readings))
-
-
-def disaggregate(
-    readings: Readings,
-    model: Models | str | PathLike[str],
-    *,
-    resolution: Resolution = "hour",
-    progress: Progress = silent,
-) -> pl.DataFrame:
-    """Every home's breakdown as one table. `model` is what `train` returned, or where it was saved."""
-    models = model if isinstance(model, Models) else Models.load(model)
-    return pl.concat(breakdowns(readings, models, resolution, progress))
+def padded(table: pl.DataFrame, appliances: Sequence[str]) -> pl.DataFrame:
+    """The table with columns for all of `appliances`. One that it folds into `other` is zero, with no range."""
+    parts = [f"{name}_kwh" for name in (*appliances, OTHER)]
+    bounds = [f"{part}_{side}" for part in parts for side in ("low", "high")] if "other_kwh_low" in table else []
+    wanted = ["timestamp", "total_kwh", "load_kwh", *parts, "hours_covered", *bounds]
+    missing = {name: pl.col("load_kwh") * 0 for name in parts} | dict.fromkeys(bounds, pl.lit(None, pl.Float64))
+    return table.with_columns(**{name: missing[name] for name in missing.keys() - table.columns}).select(wanted)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -32,22 +33,35 @@ class Days:
     """(days, 24, appliances): what may be trained on, so unknown where the load is unknown or estimated."""
     owns: Grid
     """(appliances,): 1 for yes, 0 for no."""
-    cells: NDArray[np.int64]
-    """(hours,): the place of each of the home's hours in the flattened grid."""
+
+    @cached_property
+    def metered_hours(self) -> Mask:
+        """(days, 24): whether an hour has any appliance reading."""
+        return np.asarray(np.isfinite(self.appliances_kwh).any(axis=2))
 
     @property
     def metered(self) -> Mask:
-        """(days,): whether a day has any appliance reading."""
-        return np.asarray(np.isfinite(self.appliances_kwh).any(axis=(1, 2)))
+        """(days,): whether a day has."""
+        return np.asarray(self.metered_hours.any(axis=1))
+
+    def __getitem__(self, rows: slice | Mask) -> "Days":
+        grids = (self.load_kwh, self.temperature_c, self.humidity_pct, self.appliances_kwh)
+        load, temperature, humidity, appliances = (grid[rows] for grid in grids)
+        return Days(self.dates[rows], load, temperature, humidity, appliances, self.owns)
+
+
+def clock_hours(hours: Home) -> NDArray[np.int64]:
+    """For each row, the hours from 1970 on the household's own clock."""
+    local = hours.table.select(wall_clock(pl.col("timestamp"), hours.timezone)).to_series()
+    return (local.dt.epoch("s") // 3600).to_numpy()
 
 
 def days_of(hours: Home, appliances: Sequence[str]) -> Days:
     """`hours` is a home as `hourly` returns it."""
     table = hours.table
-    local = table.select(wall_clock(pl.col("timestamp"), hours.timezone)).to_series()
-    clock_hours = local.dt.epoch("s").to_numpy() // 3600
-    first_day = clock_hours.min() // 24
-    cells = clock_hours - first_day * 24
+    cells = clock_hours(hours)
+    first_day = cells.min() // 24
+    cells = cells - first_day * 24
     count = cells.max() // 24 + 1
     repeated = np.flatnonzero(np.diff(cells) == 0)
 
@@ -73,7 +87,6 @@ def days_of(hours: Home, appliances: Sequence[str]) -> Days:
         humidity_pct=column("humidity_pct"),
         appliances_kwh=used,
         owns=np.array([hours.household.owns.get(name, np.nan) for name in appliances], np.float32),
-        cells=cells,
     )
 
 

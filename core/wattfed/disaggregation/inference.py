@@ -1,20 +1,38 @@
-"""A network applied to days, with its output made into shares of the load."""
+"""A network applied to a home's days."""
+
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import nn
 
-from wattfed.disaggregation.days import Grid
+from wattfed.disaggregation.days import Days, Grid
+from wattfed.disaggregation.networks import Network
 
-_BATCH_DAYS = 256
+_BATCH_DAYS = 128
+
+
+@dataclass(frozen=True)
+class Estimate:
+    shares: Grid
+    """(days, 24, appliances): of the load. Never negative, zero for what the home lacks, and at most 1 in sum."""
+    spread: Grid
+    """(days, 2, appliances), as `Spread` gives it."""
+
+
+def inputs(days: Days, features: Grid) -> list[Grid]:
+    """The three arguments of a `Network`."""
+    answers = np.broadcast_to(np.nan_to_num(2 * days.owns - 1), (len(features), len(days.owns)))
+    return [features, np.nan_to_num(days.load_kwh), answers]
 
 
 @torch.inference_mode()
-def shares(network: nn.Module, features: Grid, load_kwh: Grid, owns: Grid) -> Grid:
-    """(days, 24, appliances): never negative, zero for what the home lacks, and at most 1 in sum."""
+def estimate(network: Network, days: Days, features: Grid) -> Estimate:
     network.eval()
     device = next(network.parameters()).device
-    batches = torch.from_numpy(features).to(device).split(_BATCH_DAYS)
-    kwh = torch.cat([network(batch) for batch in batches]).cpu().numpy().clip(min=0) * (owns != 0)
-    whole = np.fmax(kwh.sum(axis=-1), load_kwh).clip(min=1e-9)
-    return np.asarray(kwh / whole[..., None])
+    tensors = (
+        torch.from_numpy(np.array(each, order="C")).to(device).split(_BATCH_DAYS) for each in inputs(days, features)
+    )
+    outputs = [network(*batch) for batch in zip(*tensors, strict=True)]
+    kwh, spread = (torch.cat(each).cpu().numpy() * (days.owns != 0) for each in zip(*outputs, strict=True))
+    kwh = kwh.clip(min=0)
+    return Estimate(kwh / np.fmax(kwh.sum(axis=-1), days.load_kwh).clip(min=1e-9)[..., None], spread)

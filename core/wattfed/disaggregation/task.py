@@ -1,41 +1,59 @@
 """Disaggregation as the federation sees it: an agent's sub-metered days, and a network to fit to them."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from wattfed import fitting
-from wattfed.disaggregation.days import Days, Mask, days_of, held_out
+from wattfed.disaggregation.days import Days, Grid, days_of, held_out
 from wattfed.disaggregation.features import features
-from wattfed.disaggregation.inference import shares
-from wattfed.disaggregation.loss import masked_mae
+from wattfed.disaggregation.inference import estimate, inputs
+from wattfed.disaggregation.loss import emphasis, estimate_loss, spread_loss
 from wattfed.disaggregation.metrics import Tally, pooled, tally, unit_free
-from wattfed.disaggregation.networks import build_network
+from wattfed.disaggregation.networks import Network, appliance_axis
+from wattfed.disaggregation.remixing import Remixer
 from wattfed.errors import SettingsError
-from wattfed.federation.learner import LocalWork, Scores, Weights, seed_from
-from wattfed.models import Model
+from wattfed.federation.learner import LocalWork, Scores, Weights
+from wattfed.models import HouseholdModel, Model
 from wattfed.readings.home import Home
 from wattfed.readings.intervals import hourly
-from wattfed.settings import RunSettings
+from wattfed.settings import RunSettings, TrainingSettings
+
+_GROUP_DAYS = 4
+_SEASON_DAYS = 30
 
 
 def initial_model(settings: RunSettings, start: Model | None = None) -> Model:
-    network = fitting.seeded(build_network, settings)
-    if start:
-        if (start.settings.model, start.settings.appliances) != (settings.model, settings.appliances):
-            raise SettingsError("The model to start from has another network or other appliances.")
-        fitting.load_weights(network, start.weights)
-    return Model(settings, fitting.layout_of(network), fitting.weights_of(network))
+    """Fresh weights, or those of `start`. Appliances that it does not know start fresh all the same."""
+    network = fitting.seeded(Network, settings)
+    model = Model(settings, fitting.layout_of(network), fitting.weights_of(network))
+    if start is None:
+        return model
+    if start.settings.model != settings.model:
+        raise SettingsError(f"The model to start from is another network ({start.settings.model}).")
+    known = [name for name in settings.appliances if name in start.settings.appliances]
+    if not known:
+        raise SettingsError(
+            f"The model to start from has none of these appliances. It has {', '.join(start.settings.appliances)}."
+        )
+    ours, theirs = ([each.appliances.index(name) for name in known] for each in (settings, start.settings))
+    for (name, tensor), given in zip(model.tensors().items(), start.tensors().values(), strict=True):
+        if (axis := appliance_axis(name)) is None:
+            tensor[...] = given
+        else:
+            np.moveaxis(tensor, axis, 0)[ours] = np.moveaxis(given, axis, 0)[theirs]
+    return model
 
 
 @dataclass(frozen=True)
 class _Split:
-    days: Days
-    training: Mask
-    held_out: Mask
+    training: Days
+    """With the held-out weeks' appliance readings blanked."""
+    held_out: Days
+    held_out_features: Grid
 
 
 class Disaggregation:
@@ -48,25 +66,32 @@ class Disaggregation:
             if set(home.appliances) & set(settings.appliances):
                 days = days_of(hourly(home), settings.appliances)
                 testing = held_out(days, settings.training.holdout_every_weeks)
-                if days.metered.any():
-                    self._homes[home.id] = _Split(days, days.metered & ~testing, days.metered & testing)
+                training = replace(days, appliances_kwh=np.where(testing[:, None, None], np.nan, days.appliances_kwh))
+                if training.metered.any():
+                    self._homes[home.id] = _Split(training, days[testing], features(days, settings.model)[testing])
+        self.samples = sum(int(home.training.metered.sum()) for home in self._homes.values())
+        self._remixer = Remixer([home.training for home in self._homes.values()])
 
     @property
     def households(self) -> list[str]:
         return list(self._homes)
 
-    @property
-    def samples(self) -> int:
-        return sum(int(home.training.sum()) for home in self._homes.values())
-
     def train(self, weights: Weights, work: LocalWork) -> Weights:
-        return self._fit(list(self._homes.values()), weights, work, self._settings.epochs)
+        def epoch(rng: np.random.Generator) -> Iterable[tuple[Days, Grid]]:
+            for number, home in enumerate(self._homes.values()):
+                for days in self._remixer.variants(number, rng) if self._settings.training.remix else [home.training]:
+                    if days.metered.any():
+                        yield days, features(days, self._settings.model)
 
-    def personalize(self, household: str, weights: Weights) -> Weights:
+        return self._fit(epoch, weights, work, self._settings.epochs, self._settings.training)
+
+    def personalize(self, household: str, weights: Weights) -> HouseholdModel:
         """The household's own model: the agent's, fine-tuned on that home alone."""
-        epochs = self._settings.training.household_epochs
-        work = LocalWork(range(epochs), seed_from(self._settings.seed, "household", household))
-        return self._fit([self._homes[household]], weights, work, epochs) if epochs else weights
+        days, (work, training) = self._homes[household].training, fitting.fine_tuning(self._settings, household)
+        examples = [(days, features(days, self._settings.model))]
+        weights = self._fit(lambda _: examples, weights, work, len(work.epochs), training)
+        metered = np.isfinite(days.appliances_kwh).any(axis=(0, 1))
+        return HouseholdModel(weights, tuple(np.array(self._settings.appliances)[metered].tolist()))
 
     def score(self, weights: Weights) -> Scores:
         network = self._network(weights)
@@ -76,27 +101,51 @@ class Disaggregation:
         """The errors on one home's held-out weeks, by appliance."""
         return self._tallies(self._homes[household], self._network(weights))
 
-    def _network(self, weights: Weights) -> torch.nn.Module:
-        network = fitting.seeded(build_network, self._settings).to(fitting.best_device())
-        fitting.load_weights(network, weights)
-        return network
+    def _network(self, weights: Weights) -> Network:
+        return fitting.loaded(Network, self._settings, weights)
 
-    def _fit(self, homes: Sequence[_Split], weights: Weights, work: LocalWork, of_epochs: int) -> Weights:
+    def _fit(
+        self,
+        epoch: Callable[[np.random.Generator], Iterable[tuple[Days, Grid]]],
+        weights: Weights,
+        work: LocalWork,
+        of_epochs: int,
+        training: TrainingSettings,
+    ) -> Weights:
         network = self._network(weights)
-        inputs = np.concatenate([features(home.days, self._settings.model)[home.training] for home in homes])
-        truth = np.concatenate([home.days.appliances_kwh[home.training] for home in homes])
-        examples = [torch.from_numpy(inputs), torch.from_numpy(truth)]
+        group = min(_GROUP_DAYS, training.batch_size) if training.bill_weight else 1
 
-        def loss(inputs: Tensor, true_kwh: Tensor) -> Tensor:
-            return masked_mae(network(inputs), true_kwh)
+        def examples(rng: np.random.Generator) -> list[Tensor]:
+            homes = []
+            for days, its_features in epoch(rng):
+                rows = np.flatnonzero(days.metered)
+                rows = rows[np.argsort(rows + rng.uniform(0, _SEASON_DAYS, len(rows)))]
+                rows = np.resize(rows, (-(-len(rows) // group), group))
+                homes.append([each[rows] for each in (*inputs(days, its_features), days.appliances_kwh)])
+            tensors = [torch.from_numpy(np.concatenate(each, dtype=np.float32)) for each in zip(*homes, strict=True)]
+            poisson = training.poisson_weight * emphasis(tensors[3], tensors[1])
+            return [*tensors, poisson.expand(len(tensors[0]), -1)]
 
-        fitting.fit(network, lambda _: examples, loss, self._settings.training, work, of_epochs)
+        def loss(features: Tensor, load_kwh: Tensor, answers: Tensor, true_kwh: Tensor, poisson: Tensor) -> Tensor:
+            outputs = network(features.flatten(0, 1), load_kwh.flatten(0, 1), answers.flatten(0, 1))
+            kwh, spread = (output.unflatten(0, (-1, group)) for output in outputs)
+            return estimate_loss(kwh, true_kwh, training.bill_weight, poisson[0]) + spread_loss(
+                spread, kwh, true_kwh, load_kwh
+            )
+
+        fitting.fit(
+            network,
+            examples,
+            loss,
+            training.model_copy(update={"batch_size": training.batch_size // group}),
+            work,
+            of_epochs,
+        )
         return fitting.weights_of(network)
 
-    def _tallies(self, home: _Split, network: torch.nn.Module) -> dict[str, Tally]:
-        days, rows = home.days, home.held_out
-        if not rows.any():
+    def _tallies(self, home: _Split, network: Network) -> dict[str, Tally]:
+        days = home.held_out
+        if not len(days.dates):
             return {}
-        load = days.load_kwh[rows]
-        estimated = shares(network, features(days, self._settings.model)[rows], load, days.owns) * load[..., None]
-        return tally(np.nan_to_num(estimated), days.appliances_kwh[rows], self._settings.appliances)
+        estimated = estimate(network, days, home.held_out_features).shares * days.load_kwh[..., None]
+        return tally(np.nan_to_num(estimated), days.appliances_kwh, self._settings.appliances)

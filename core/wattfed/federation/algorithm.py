@@ -35,6 +35,7 @@ class Algorithm(BaseModel, ABC, frozen=True, extra="forbid"):
 
     name: str
     local_epochs: int = Field(1, ge=1, le=1000, description="Epochs in one local step.")
+    momentum: float = Field(0.0, ge=0, lt=1, description="Momentum on the mean update (Hsu et al. 2019).")
 
     # The coordinator's half
 
@@ -47,7 +48,8 @@ class Algorithm(BaseModel, ABC, frozen=True, extra="forbid"):
 
     def advance(self, shared: Weights, update: Weights, memory: Weights | None) -> tuple[Weights, Weights | None]:
         """The next shared model, given the mean update, and what to remember for the next round."""
-        return shared + update, None
+        velocity = update if memory is None else self.momentum * memory + update
+        return shared + velocity, velocity if self.momentum else None
 
     # The agent's half
 

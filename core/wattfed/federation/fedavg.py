@@ -1,4 +1,4 @@
-"""Federated averaging (McMahan et al. 2017), with server momentum (Hsu et al. 2019)."""
+"""Federated averaging (McMahan et al. 2017)."""
 
 from random import Random
 from typing import Literal
@@ -6,14 +6,13 @@ from typing import Literal
 from pydantic import Field
 
 from wattfed.federation.algorithm import Algorithm, Plan, Situation
-from wattfed.federation.learner import Weights, seed_from
+from wattfed.federation.learner import seed_from
 
 
 class Averaging(Algorithm, frozen=True):
     """Sampled agents train the shared model, and their updates count by their samples."""
 
     fraction: float = Field(1.0, gt=0, le=1, description="The share of agents that train in a round.")
-    momentum: float = Field(0.0, ge=0, lt=1, description="Momentum on the mean update.")
 
     def plan(self, situation: Situation) -> Plan:
         wanted = max(1, round(self.fraction * len(situation.agents)))
@@ -22,10 +21,6 @@ class Averaging(Algorithm, frozen=True):
 
     def weight(self, samples: int) -> float:
         return samples
-
-    def advance(self, shared: Weights, update: Weights, memory: Weights | None) -> tuple[Weights, Weights | None]:
-        velocity = update if memory is None else self.momentum * memory + update
-        return shared + velocity, velocity if self.momentum else None
 
 
 class FedAvg(Averaging, frozen=True):

@@ -4,19 +4,22 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import reduce
 from os import PathLike
 from pathlib import Path
+from typing import Annotated, Self
 
 import polars as pl
-from pydantic import BaseModel
+from pydantic import AfterValidator, BaseModel, model_validator
 
 from wattfed.errors import ReadingsError, checked
 from wattfed.readings.cells import DateOrder
 from wattfed.readings.home import Home, overlay
 from wattfed.readings.households import Household, read_households
+from wattfed.readings.sheet import column_name
 from wattfed.readings.table import TableFile
 from wattfed.readings.weather import read_weather, with_weather
 from wattfed.vocabulary import Name, Zone
 
 DEFAULT_HOUSEHOLD = "home"
+_Appliance = Annotated[str, AfterValidator(column_name)]
 _SUFFIXES = {".csv", ".tsv", ".parquet"}
 
 
@@ -30,6 +33,15 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
     weather: Path | None = None
     weather_timezone: Zone | None = None
     date_order: DateOrder | None = None
+    has: tuple[_Appliance, ...] = ()
+    """Ownership answers, which override the households table's."""
+    lacks: tuple[_Appliance, ...] = ()
+
+    @model_validator(mode="after")
+    def _one_answer_each(self) -> Self:
+        if both := set(self.has) & set(self.lacks):
+            raise ValueError(f"a home cannot both have and lack {min(both)}")
+        return self
 
 
 class Readings:
@@ -86,7 +98,8 @@ class Context:
 
     def household(self, id_: str) -> Household:
         household = self._listed.get(id_) or Household(id=id_)
-        return household.model_copy(update={"timezone": household.timezone or self._options.timezone})
+        owns = household.owns | dict.fromkeys(self._options.has, True) | dict.fromkeys(self._options.lacks, False)
+        return household.model_copy(update={"timezone": household.timezone or self._options.timezone, "owns": owns})
 
     def weather(self) -> pl.DataFrame | None:
         options = self._options

@@ -12,7 +12,7 @@ from pydantic import BaseModel, Field
 
 from wattfed.errors import ConflictError, NotFoundError, SettingsError, WattfedError
 from wattfed.federation.rounds import Answer, Position, RoundRecord, RunState
-from wattfed.models import Model
+from wattfed.models import STARTER, Model, Models
 from wattfed.settings import RunSettings
 from wattfed.store.database import upsert
 from wattfed.store.secrets import new_id
@@ -93,9 +93,17 @@ def counts(connection: sa.Connection) -> dict[str, int]:
     return dict(connection.execute(sa.select(runs.c.state, sa.func.count()).group_by(runs.c.state)).all())
 
 
-def starting_model(connection: sa.Connection, settings: RunSettings) -> Model | None:
-    """The stored model that `start_from` names. `latest` is none before the first run."""
+def starting_model(connection: sa.Connection, run: Run) -> Model | None:
+    """The model that came with the run, or else the one that its `start_from` names by now."""
+    given = checkpoint(connection, run.id)
+    return given[0] if given else _named_model(connection, run.settings)
+
+
+def _named_model(connection: sa.Connection, settings: RunSettings) -> Model | None:
+    """`latest` is none before the first run."""
     id_ = settings.start_from
+    if id_ == STARTER:
+        return Models.load(STARTER).shared
     if id_ == "latest":
         id_ = run.id if (run := latest_trained(connection, settings.task)) else None
     return Model.from_bytes(model_file(connection, id_), f"The stored model of run {id_}") if id_ else None
@@ -116,14 +124,18 @@ def check_distributable(settings: RunSettings) -> None:
         raise SettingsError("Centralized training needs all readings in one place. Run it with `wattfed train`.")
 
 
-def create(connection: sa.Connection, settings: RunSettings, due_at: datetime | None = None) -> Run:
+def create(
+    connection: sa.Connection, settings: RunSettings, due_at: datetime | None = None, start: Model | None = None
+) -> Run:
     check_distributable(settings)
-    starting_model(connection, settings)
+    named = start or _named_model(connection, settings)
     if not settings.appliances:
         # Agents are never asked: the list would tell what a one-home agent's household owns.
-        if (before := latest(connection, settings.task)) is None:
+        if (before := named or latest(connection, settings.task)) is None:
             raise SettingsError("The first run must name its appliances, as in appliances = ['heating', 'cooking'].")
-        settings = settings.replace(appliances=before.settings.appliances)
+        settings = settings.replace(
+            appliances=before.settings.appliances, metered_homes=before.settings.metered_homes | settings.metered_homes
+        )
     id_ = new_id()
     connection.execute(
         runs.insert().values(
@@ -138,6 +150,8 @@ def create(connection: sa.Connection, settings: RunSettings, due_at: datetime | 
             due_at=due_at or now(),
         )
     )
+    if start:
+        connection.execute(weights.insert().values(run=id_, model=start.to_bytes()))
     return get(connection, id_)
 
 

@@ -58,7 +58,7 @@ def get_breakdown(
         found = periods(connection, household, resolution, window.after_time or start, end)
         rows = list(found if format == "csv" else islice(found, window.limit + 1))
     if format == "csv":
-        header = csv_header(name for row in rows for name in row["appliances"])
+        header = csv_header((name for row in rows for name in row["appliances"]), resolution)
         return Response(f"{','.join(header)}\r\n{csv_lines(header, id, rows)}", media_type="text/csv")
     cursor = cursor_after(rows.pop()["start"]) if len(rows) > window.limit else None
     return Response(to_json({"items": rows, "next": cursor}), media_type="application/json")
@@ -78,7 +78,7 @@ def stream_breakdowns(
     if format == "json":
         return StreamingResponse(_as_json(everyone), media_type="application/json")
     with database.read() as connection:
-        header = csv_header(runs.appliances_ever(connection))
+        header = csv_header(runs.appliances_ever(connection), resolution)
     return StreamingResponse(_as_csv(everyone, header), media_type="text/csv")
 
 

@@ -6,10 +6,6 @@ from torch import Tensor, nn
 from wattfed.disaggregation.networks.sparsemax import sparsemax
 
 
-def _dense(inputs: int, units: int, appliances: int) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, units), nn.ReLU(), nn.Linear(units, appliances))
-
-
 class Seq2Seq(nn.Module):
     """Bidirectional LSTM encoder and decoder, joined by sparsemax attention."""
 
@@ -17,13 +13,14 @@ class Seq2Seq(nn.Module):
         super().__init__()
         self.encoder = nn.LSTM(features, units, layers, batch_first=True, bidirectional=True)
         self.decoder = nn.LSTM(features, units, layers, batch_first=True, bidirectional=True)
-        self.head = _dense(4 * units, 2 * units, appliances)
+        self.dense = nn.Linear(4 * units, 2 * units)
+        self.head = nn.Linear(2 * units, appliances)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, *_: Tensor) -> Tensor:
         encoded, last_states = self.encoder(features)  # (days, 24, 2 units)
         decoded, _ = self.decoder(features, last_states)  # (days, 24, 2 units)
         context = sparsemax(decoded @ encoded.mT) @ encoded  # (days, 24, 2 units)
-        kwh: Tensor = self.head(torch.cat([context, decoded], dim=-1))  # (days, 24, appliances)
+        kwh: Tensor = self.head(self.dense(torch.cat([context, decoded], dim=-1)).relu())  # (days, 24, appliances)
         return kwh
 
 
@@ -33,10 +30,11 @@ class Attentive(nn.Module):
     def __init__(self, cell: type[nn.LSTM | nn.GRU], features: int, appliances: int, layers: int, units: int) -> None:
         super().__init__()
         self.encoder = cell(features, units, layers, batch_first=True, bidirectional=True)
-        self.head = _dense(4 * units, 2 * units, appliances)
+        self.dense = nn.Linear(4 * units, 2 * units)
+        self.head = nn.Linear(2 * units, appliances)
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, *_: Tensor) -> Tensor:
         states, _ = self.encoder(features)  # (days, 24, 2 units)
         context = (states @ states.mT).softmax(dim=-1) @ states
-        kwh: Tensor = self.head(torch.cat([context, states], dim=-1))  # (days, 24, appliances)
+        kwh: Tensor = self.head(self.dense(torch.cat([context, states], dim=-1)).relu())  # (days, 24, appliances)
         return kwh

@@ -1,0 +1,141 @@
+"""The disaggregation figures of docs/accuracy.md, on a folder with the RBSA benchmark."""
+
+import argparse
+import time
+from collections.abc import Iterable
+from pathlib import Path
+from statistics import mean
+
+import polars as pl
+
+import wattfed
+from benchmarks import scoring
+from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
+from wattfed.vocabulary import Resolution
+
+ZONE = "America/Los_Angeles"
+PERIODS: tuple[Resolution, ...] = ("day", "month")
+FOLDS = 3
+
+
+def changed(homes: Iterable[Home], **fields: object) -> wattfed.Readings:
+    return wattfed.Readings.of(Home(home.household.model_copy(update=fields), home.table) for home in homes)
+
+
+def one_agent_a_home(homes: Iterable[Home]) -> wattfed.Readings:
+    return wattfed.Readings.of(home for each in homes for home in changed([each], agent=each.id))
+
+
+def without_weather(homes: Iterable[Home]) -> wattfed.Readings:
+    return wattfed.Readings.of(Home(h.household, h.table.drop(WEATHER_COLUMNS, strict=False)) for h in homes)
+
+
+def report(label: str, values: Iterable[tuple[float, ...]]) -> None:
+    """The mean of each figure over the seeds, and then each seed's."""
+    columns = list(zip(*values, strict=True))
+    seeds = "; ".join(" ".join(f"{value:.4f}" for value in column) for column in columns)
+    means = " / ".join(f"{mean(column):.4f}" for column in columns)
+    print(f"{label:<64}{means}" + (f"   ({seeds})" if len(columns[0]) > 1 else ""), flush=True)
+
+
+def on_truth(readings: wattfed.Readings, truth: pl.DataFrame, settings: wattfed.RunSettings, seeds: int) -> None:
+    """Train on all the readings, and score on the withheld ones."""
+    figures: dict[str, list[tuple[float, ...]]] = {}
+    sub_metered, meter_only = (truth.filter(pl.col("group").str.starts_with(g)).drop("group") for g in ("sub", "meter"))
+    unanswered = changed(readings.only(meter_only["household"].unique()), owns={})
+    for seed in range(seeds):
+        started = time.monotonic()
+        models = wattfed.train(readings, settings.replace(seed=seed))
+        found: dict[str, tuple[float, ...]] = {"Training, s": (time.monotonic() - started,)}
+        breakdown = wattfed.disaggregate(readings, models)
+        cells = scoring.cells(breakdown, sub_metered)
+        found["Sub-metered, hourly / 30-day Eacc"] = scoring.eacc(cells)
+        found["Meter-only"] = scoring.eacc(scoring.cells(breakdown, meter_only))
+        found["Meter-only, no answers, absent appliances counted"] = scoring.eacc(
+            scoring.cells(wattfed.disaggregate(unanswered, models), scoring.with_absent_as_zero(meter_only, readings))
+        )
+        found |= {f"Sub-metered, estimated / true {name}": (r,) for name, r in scoring.energy_ratios(cells).items()}
+        tables = [(wattfed.disaggregate(readings, models, resolution=period), period) for period in PERIODS]
+        for group, part in {"Sub-metered": sub_metered, "Meter-only": meter_only}.items():
+            inside = (scoring.inside_range(table, part, ZONE, period)["inside"].to_numpy() for table, period in tables)
+            found[f"{group}, days / months inside the range"] = tuple(each.mean() for each in inside)
+        for label, values in found.items():
+            figures.setdefault(label, []).append(values)
+    for label, all_seeds in figures.items():
+        report(label, all_seeds)
+
+
+def cross_validate(readings: wattfed.Readings, settings: wattfed.RunSettings, folds: int) -> None:
+    """Leave whole sub-metered homes out, in turn. This is the figure that designs are chosen by."""
+    homes = sorted(
+        (h for h in readings if h.appliances), key=lambda h: (h.household.agent, h.table["total_kwh"].mean())
+    )
+    truth = scoring.as_truth(homes)
+    cases = {"Homes left out": truth, "No answers": scoring.with_absent_as_zero(truth, homes), "No weather": truth}
+    tables: dict[tuple[str, Resolution], list[pl.DataFrame]] = {}
+    for fold in range(folds):
+        training = wattfed.Readings.of(home for number, home in enumerate(homes) if number % folds != fold)
+        shared = wattfed.Models(wattfed.train(training, settings.replace(training={"household_epochs": 0})).shared)
+        left_out = homes[fold::folds]
+        for case, given in zip(
+            cases, [changed(left_out), changed(left_out, owns={}), without_weather(left_out)], strict=True
+        ):
+            for resolution in ("hour", *PERIODS):
+                tables.setdefault((case, resolution), []).append(
+                    wattfed.disaggregate(given, shared, resolution=resolution)
+                )
+    for case, its_truth in cases.items():
+        hours, *periods = (pl.concat(tables[case, each], how="diagonal") for each in ("hour", *PERIODS))
+        report(f"{case}, hourly / 30-day Eacc", [scoring.eacc(scoring.cells(hours, its_truth))])
+        inside = [scoring.inside_range(t, its_truth, ZONE, period) for t, period in zip(periods, PERIODS, strict=True)]
+        report(f"{case}, days / months inside the range", [tuple(each["inside"].to_numpy().mean() for each in inside)])
+
+
+def two_weeks(readings: wattfed.Readings, settings: wattfed.RunSettings) -> None:
+    """Every fourth sub-metered home keeps two weeks of appliance readings, and is scored on the rest."""
+    homes = [home for home in readings if home.appliances]
+    brief, rest = [], []
+    for number, home in enumerate(homes[::4]):
+        columns = [f"{name}_kwh" for name in home.appliances]
+        place = pl.any_horizontal(pl.col(columns).is_not_null()).cum_sum()
+        # The two weeks fall at another time of year in each home.
+        first = (place.max() - 14 * 24) * number // len(homes[::4])
+        kept = place.is_between(first + 1, first + 14 * 24)
+        brief.append(
+            Home(home.household, without_empty_columns(home.table.with_columns(pl.when(kept).then(pl.col(columns)))))
+        )
+        rest.append(Home(home.household, home.table.filter(~kept)))
+    federated = wattfed.train(wattfed.Readings.of([*homes, *brief]), settings)
+    alone = (wattfed.disaggregate(one, wattfed.train(one, settings)) for one in (changed([home]) for home in brief))
+    for label, breakdown in {
+        "alone": pl.concat(alone, how="diagonal"),
+        "the shared model": wattfed.disaggregate(changed(brief), wattfed.Models(federated.shared)),
+        "the household model": wattfed.disaggregate(changed(brief), federated),
+    }.items():
+        report(f"Two weeks of sub-meters, {label}", [scoring.eacc(scoring.cells(breakdown, scoring.as_truth(rest)))])
+
+
+def main() -> None:
+    parts = ["sites", "homes", "cross-validation", "two-weeks"]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds readings.parquet, households.csv and truth.parquet")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--folds", type=int, default=FOLDS)
+    parser.add_argument("--config", type=Path, help="settings other than the defaults")
+    args = parser.parse_args()
+    readings = wattfed.read(args.data / "readings.parquet", households=args.data / "households.csv")
+    settings = wattfed.RunSettings.load(args.config)
+    for part in args.only:
+        print(f"\n{part}")
+        if part == "cross-validation":
+            cross_validate(readings, settings, args.folds)
+        elif part == "two-weeks":
+            two_weeks(readings, settings)
+        else:
+            truth = pl.read_parquet(args.data / "truth.parquet")
+            on_truth(readings if part == "sites" else one_agent_a_home(readings), truth, settings, args.seeds)
+
+
+if __name__ == "__main__":
+    main()

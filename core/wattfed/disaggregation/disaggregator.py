@@ -1,0 +1,119 @@
+"""Trained models applied to homes."""
+
+import math
+from collections.abc import Iterable, Iterator
+from os import PathLike
+
+import numpy as np
+import polars as pl
+
+from wattfed import fitting
+from wattfed.disaggregation.breakdown import DECIMALS, Breakdown, padded
+from wattfed.disaggregation.days import Days, Grid, Mask, clock_hours, days_of
+from wattfed.disaggregation.features import features
+from wattfed.disaggregation.inference import Estimate, estimate
+from wattfed.disaggregation.networks import Network
+from wattfed.errors import SettingsError
+from wattfed.models import STARTER, Models
+from wattfed.progress import Progress, counted, silent
+from wattfed.readings.home import Home
+from wattfed.readings.intervals import hourly
+from wattfed.readings.load import load_kwh
+from wattfed.readings.source import Readings
+from wattfed.settings import RunSettings
+from wattfed.vocabulary import RESOLUTIONS, Resolution
+
+# A network learns its spread on the homes that it trains on, where it errs less than elsewhere. These factors
+# for (bias, noise) bring the ranges to 80% on homes and weeks left out: see docs/accuracy.md.
+_HOUSEHOLD_WIDENING = (1.0, 1.0)
+_SHARED_WIDENING = (1.0, 1.0)
+_CALIBRATED_HOMES = 44
+
+
+def shared_appliances(settings: RunSettings) -> list[str]:
+    """Those that the shared model reports. One that few homes meter would be badly overestimated in the others."""
+    homes = max(settings.metered_homes.values(), default=0)
+    needed = min(10, max(math.ceil(0.15 * homes), min(homes, 2)))
+    return [name for name in settings.appliances if settings.metered_homes.get(name, homes) >= needed]
+
+
+class Disaggregator:
+    """A household's own model speaks for the appliances that it metered, and the shared model for the rest."""
+
+    def __init__(self, models: Models) -> None:
+        self.models = models
+        self._settings = settings = models.shared.settings
+        self._shared, self._own = (fitting.loaded(Network, settings, models.shared.weights) for _ in range(2))
+        self._reported = np.isin(settings.appliances, shared_appliances(settings))
+        homes = max(settings.metered_homes.values(), default=_CALIBRATED_HOMES)
+        bias, noise = _SHARED_WIDENING
+        self._widening = np.array([[bias * max(_CALIBRATED_HOMES / homes, 1) ** 0.4], [noise]])
+
+    def appliances(self, households: Iterable[str]) -> list[str]:
+        """Those that the breakdown of any of these households has."""
+        names = set(shared_appliances(self._settings))
+        for household in households:
+            if len(names) < len(self._settings.appliances) and household in self.models.households:
+                names.update(self.models.households[household].appliances)
+        return [name for name in self._settings.appliances if name in names]
+
+    def breakdown(self, home: Home) -> Breakdown:
+        home = hourly(home)
+        days = days_of(home, self._settings.appliances)
+        result, reported = self._estimate(home.id, days, features(days, self._settings.model))
+        cells = clock_hours(home) - 24 * int(days.dates[0])
+        load = load_kwh(home).round(DECIMALS).to_numpy()
+        kwh = result.shares[..., reported].reshape(-1, reported.sum())[cells] * load[:, None]
+        bias, noise = (result.spread[:, side][:, reported][cells // 24] * load[:, None] for side in range(2))
+        return Breakdown(
+            timezone=home.timezone,
+            appliances=tuple(np.array(self._settings.appliances)[reported].tolist()),
+            start_s=home.table["timestamp"].dt.epoch("s").to_numpy(),
+            total_kwh=home.table["total_kwh"].round(DECIMALS).to_numpy(),
+            load_kwh=load,
+            # Shaved and rounded down, so that float32 noise can never take the parts above the load.
+            appliances_kwh=np.floor(kwh * (1 - 1e-6) * 10**DECIMALS) / 10**DECIMALS,
+            bias_kwh=bias,
+            noise_kwh=noise,
+        )
+
+    def _estimate(self, household: str, days: Days, its_features: Grid) -> tuple[Estimate, Mask]:
+        shared = estimate(self._shared, days, its_features)
+        shares, spread = shared.shares * self._reported, shared.spread * self._widening
+        if household not in self.models.households:
+            return Estimate(shares, spread), self._reported
+        model = self.models.households[household]
+        fitting.load_weights(self._own, model.weights)
+        own, metered = estimate(self._own, days, its_features), np.isin(self._settings.appliances, model.appliances)
+        room = (1 - own.shares[..., metered].sum(axis=-1, keepdims=True)).clip(min=0)
+        wanted = shares[..., ~metered].sum(axis=-1, keepdims=True)
+        shares = np.where(metered, own.shares, shares * np.minimum(room / wanted.clip(min=1e-9), 1))
+        spread = np.where(metered, own.spread * np.array(_HOUSEHOLD_WIDENING)[:, None], spread)
+        return Estimate(shares, spread), self._reported | metered
+
+
+def models_from(model: Models | str | PathLike[str]) -> Models:
+    return model if isinstance(model, Models) else Models.load(model)
+
+
+def tables(
+    breakdowns: Iterable[tuple[str, Breakdown]], appliances: list[str], resolution: Resolution
+) -> Iterator[pl.DataFrame]:
+    """Each household's table, all with the same columns."""
+    if resolution not in RESOLUTIONS:
+        raise SettingsError(f"The resolution is hour, day or month, not {resolution!r}.")
+    for household, breakdown in breakdowns:
+        yield padded(breakdown.table(resolution), appliances).select(pl.lit(household).alias("household"), pl.all())
+
+
+def disaggregate(
+    readings: Readings,
+    model: Models | str | PathLike[str] = STARTER,
+    *,
+    resolution: Resolution = "hour",
+    progress: Progress = silent,
+) -> pl.DataFrame:
+    """Every home's breakdown as one table. `model` is what `train` returned, or where it was saved."""
+    disaggregator = Disaggregator(models_from(model))
+    breakdowns = ((home.id, disaggregator.breakdown(home)) for home in counted(readings, "Disaggregating", progress))
+    return pl.concat(tables(breakdowns, disaggregator.appliances(readings.households), resolution))

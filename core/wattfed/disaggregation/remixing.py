@@ -1,0 +1,74 @@
+"""New homes made from an agent's own, so that a network learns appliances and not the homes that it has met."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattfed.disaggregation.days import Days, Grid
+
+_REMIXED = 0.8
+_SWAPPED, _ADDED, _REMOVED = 0.5, 0.3, 0.2
+_SCALE_SIGMA = 0.3
+_WITHOUT_ANSWERS, _WITHOUT_WEATHER, _IN_PIECES = 0.3, 0.2, 0.15
+_SHORTEST_DAYS, _LONGEST_DAYS = 14, 180
+
+
+class Remixer:
+    """`homes` have their held-out appliance readings blanked."""
+
+    def __init__(self, homes: Sequence[Days]) -> None:
+        self._homes = homes
+        self._metered = np.array([np.isfinite(home.appliances_kwh).any(axis=(0, 1)) for home in homes])
+        self._other_kwh = [(home.load_kwh - np.nansum(home.appliances_kwh, axis=-1)).clip(min=0) for home in homes]
+        self._day_c = [np.nan_to_num(home.temperature_c.mean(axis=1), nan=12) for home in homes]
+        self._usable = [np.isfinite(home.appliances_kwh.sum(axis=1)) for home in homes]
+
+    def variants(self, number: int, rng: np.random.Generator) -> list[Days]:
+        """Home `number` as some other home might be: other appliances, perhaps no answers, weather or history."""
+        days = self._remixed(number, rng) if rng.random() < _REMIXED else self._homes[number]
+        days = replace(
+            days, appliances_kwh=np.where((days.owns == 0) & days.metered_hours[..., None], 0, days.appliances_kwh)
+        )
+        if rng.random() < _WITHOUT_ANSWERS:
+            days = replace(days, owns=np.full_like(days.owns, np.nan))
+        if rng.random() < _WITHOUT_WEATHER:
+            days = replace(days, temperature_c=np.full_like(days.temperature_c, np.nan))
+        if rng.random() < _IN_PIECES:
+            length = int(_SHORTEST_DAYS * (_LONGEST_DAYS / _SHORTEST_DAYS) ** rng.random())
+            return [days[first : first + length] for first in range(0, len(days.dates), length)]
+        return [days]
+
+    def _remixed(self, number: int, rng: np.random.Generator) -> Days:
+        """Only an appliance with an ownership answer is added or removed: any other may be hidden in the rest."""
+        home = self._homes[number]
+        used, owns = np.full_like(home.appliances_kwh, np.nan), home.owns.copy()
+        for place, metered in enumerate(self._metered[number]):
+            donors = np.flatnonzero(self._metered[:, place])
+            asked = np.isfinite(owns[place])
+            if metered and asked and rng.random() < _REMOVED:
+                owns[place] = 0
+            elif len(donors) and rng.random() < (_SWAPPED if metered else _ADDED * (owns[place] == 0)):
+                used[..., place] = self._borrowed(number, int(rng.choice(donors)), place, rng)
+                owns[place] = 1 if asked else np.nan
+            else:
+                used[..., place] = home.appliances_kwh[..., place]
+        scales = rng.lognormal(-(_SCALE_SIGMA**2) / 2, _SCALE_SIGMA, len(owns) + 1).astype(np.float32)
+        used = np.where(home.metered_hours[..., None], used * scales[1:], np.nan)
+        load = self._other_kwh[number] * scales[0] + np.nansum(used, axis=-1)
+        return replace(home, load_kwh=np.where(home.metered_hours, load, np.nan), appliances_kwh=used, owns=owns)
+
+    def _borrowed(self, number: int, donor: int, place: int, rng: np.random.Generator) -> Grid:
+        """The donor's appliance on the same dates, or where those will not do, on days that were as warm."""
+        candidates = np.flatnonzero(self._usable[donor][:, place])
+        if not len(candidates):
+            return self._homes[number].appliances_kwh[..., place]
+        theirs, ours = self._day_c[donor], self._day_c[number]
+        candidates = candidates[np.argsort(theirs[candidates], kind="stable")]
+        bounds = [np.searchsorted(theirs[candidates], ours + by) for by in (-0.5, 0.5)]
+        alike: NDArray[np.int64] = candidates[rng.integers(bounds[0], bounds[1] + 1).clip(max=len(candidates) - 1)]
+        same = self._homes[number].dates - self._homes[donor].dates[0]
+        inside = same.clip(0, len(theirs) - 1)
+        fits = (same == inside) & self._usable[donor][inside, place] & (np.abs(theirs[inside] - ours) < 2)
+        return self._homes[donor].appliances_kwh[np.where(fits, inside, alike), :, place]
