@@ -3,10 +3,12 @@ VENV ?= .venv
 # PyPI's torch for Linux is a CUDA build of several gigabytes. For a GPU: TORCH_INDEX=https://pypi.org/simple
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
+DATA ?= ../data
+
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install test test-compose test-network lint format proto check-aarch64 constraints
+.PHONY: demo install test test-compose test-network bench-accuracy bench-forecasts starter lint format proto check-aarch64 constraints
 
 demo: $(VENV)/.installed
 	@exec $(BIN)/wattfed up --dir .demo $(ARGS)
@@ -22,6 +24,16 @@ test-compose: $(VENV)/.installed-dev
 # As root. Both ends are in network namespaces of their own, so the machine's network is not touched.
 test-network: $(VENV)/.installed-dev
 	unshare --net $(BIN)/pytest -m network $(ARGS)
+
+# DATA holds the folders rbsa, sgsc and mixed: see docs/accuracy.md.
+bench-accuracy: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.accuracy $(DATA)/rbsa $(ARGS)
+
+bench-forecasts: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.forecasts $(DATA) $(ARGS)
+
+starter: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.starter $(DATA)/rbsa
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -3,6 +3,8 @@
 import argparse
 import time
 from collections.abc import Iterable
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from statistics import mean
 
@@ -11,10 +13,7 @@ import polars as pl
 import wattfed
 from benchmarks import scoring
 from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
-from wattfed.vocabulary import Resolution
 
-ZONE = "America/Los_Angeles"
-PERIODS: tuple[Resolution, ...] = ("day", "month")
 FOLDS = 3
 
 
@@ -55,10 +54,10 @@ def on_truth(readings: wattfed.Readings, truth: pl.DataFrame, settings: wattfed.
             scoring.cells(wattfed.disaggregate(unanswered, models), scoring.with_absent_as_zero(meter_only, readings))
         )
         found |= {f"Sub-metered, estimated / true {name}": (r,) for name, r in scoring.energy_ratios(cells).items()}
-        tables = [(wattfed.disaggregate(readings, models, resolution=period), period) for period in PERIODS]
         for group, part in {"Sub-metered": sub_metered, "Meter-only": meter_only}.items():
-            inside = (scoring.inside_range(table, part, ZONE, period)["inside"].to_numpy() for table, period in tables)
-            found[f"{group}, days / months inside the range"] = tuple(each.mean() for each in inside)
+            found[f"{group}, days / months inside the range"] = tuple(
+                map(mean, scoring.inside_range(models, readings, part))
+            )
         for label, values in found.items():
             figures.setdefault(label, []).append(values)
     for label, all_seeds in figures.items():
@@ -71,24 +70,20 @@ def cross_validate(readings: wattfed.Readings, settings: wattfed.RunSettings, fo
         (h for h in readings if h.appliances), key=lambda h: (h.household.agent, h.table["total_kwh"].mean())
     )
     truth = scoring.as_truth(homes)
-    cases = {"Homes left out": truth, "No answers": scoring.with_absent_as_zero(truth, homes), "No weather": truth}
-    tables: dict[tuple[str, Resolution], list[pl.DataFrame]] = {}
+    cases = {"Homes left out": changed, "No answers": partial(changed, owns={}), "No weather": without_weather}
+    shared = []
     for fold in range(folds):
         training = wattfed.Readings.of(home for number, home in enumerate(homes) if number % folds != fold)
-        shared = wattfed.Models(wattfed.train(training, settings.replace(training={"household_epochs": 0})).shared)
-        left_out = homes[fold::folds]
-        for case, given in zip(
-            cases, [changed(left_out), changed(left_out, owns={}), without_weather(left_out)], strict=True
-        ):
-            for resolution in ("hour", *PERIODS):
-                tables.setdefault((case, resolution), []).append(
-                    wattfed.disaggregate(given, shared, resolution=resolution)
-                )
-    for case, its_truth in cases.items():
-        hours, *periods = (pl.concat(tables[case, each], how="diagonal") for each in ("hour", *PERIODS))
+        shared.append(
+            wattfed.Models(wattfed.train(training, settings.replace(training={"household_epochs": 0})).shared)
+        )
+    for case, prepare in cases.items():
+        its_truth = scoring.with_absent_as_zero(truth, homes) if case == "No answers" else truth
+        tests = [(prepare(homes[fold::folds]), shared[fold]) for fold in range(folds)]
+        hours = pl.concat((wattfed.disaggregate(left_out, models) for left_out, models in tests), how="diagonal")
         report(f"{case}, hourly / 30-day Eacc", [scoring.eacc(scoring.cells(hours, its_truth))])
-        inside = [scoring.inside_range(t, its_truth, ZONE, period) for t, period in zip(periods, PERIODS, strict=True)]
-        report(f"{case}, days / months inside the range", [tuple(each["inside"].to_numpy().mean() for each in inside)])
+        inside = zip(*(scoring.inside_range(models, left_out, its_truth) for left_out, models in tests), strict=True)
+        report(f"{case}, days / months inside the range", [tuple(mean(chain(*each)) for each in inside)])
 
 
 def two_weeks(readings: wattfed.Readings, settings: wattfed.RunSettings) -> None:

@@ -5,10 +5,11 @@ from datetime import UTC, datetime
 
 import polars as pl
 
+from wattfed.disaggregation.breakdown import Breakdown
+from wattfed.disaggregation.disaggregator import Disaggregator
+from wattfed.models import Models
 from wattfed.readings.home import Home, appliances_in
 from wattfed.readings.output import readings_table
-from wattfed.readings.periods import period_start
-from wattfed.vocabulary import Resolution
 
 KEY = ["household", "timestamp"]
 _FIRST_BLOCK = datetime(2012, 4, 1, 8, tzinfo=UTC)
@@ -58,22 +59,33 @@ def energy_ratios(cells: pl.DataFrame, min_homes: int = 10) -> dict[str, float]:
     return dict(by_appliance.filter(pl.col("homes") >= min_homes).sort("appliance").select("appliance", "ratio").rows())
 
 
-def inside_range(periods: pl.DataFrame, truth: pl.DataFrame, zone: str, resolution: Resolution) -> pl.DataFrame:
-    """For each appliance and period that was metered throughout, whether the truth lies in the 80% range.
+def inside_range(models: Models, homes: Iterable[Home], truth: pl.DataFrame) -> tuple[list[bool], list[bool]]:
+    """For each appliance and day, and each month, whether the truth lies in the 80% range.
 
-    A month may miss a tenth of its hours, and is scaled up. Appliances that were answered `no` have no truth here.
+    Both are taken over the hours that were metered: at least 20 of a day, and 14 days' worth of a month.
     """
-    start = period_start(pl.col("timestamp"), zone, resolution)
-    found = []
-    for name in (f"{appliance}_kwh" for appliance in appliances_in(truth.columns)):
-        if f"{name}_low" in periods.columns:
-            sums = (
-                truth.drop_nulls([name, "total_kwh"])
-                .group_by("household", start)
-                .agg(true=pl.sum(name), hours=pl.len())
-            )
-            both = sums.join(periods, on=KEY).filter(pl.col("hours") >= 0.9 * pl.col("hours_covered"))
-            true = pl.col("true") * pl.col("hours_covered") / pl.col("hours")
-            inside = true.is_between(pl.col(f"{name}_low"), pl.col(f"{name}_high"))
-            found.append(both.select(appliance=pl.lit(name), inside=inside).drop_nulls())
-    return pl.concat(found)
+    disaggregator, truths = Disaggregator(models), truth.partition_by("household", as_dict=True)
+    days: list[bool] = []
+    months: list[bool] = []
+    for home in (home for home in homes if (home.id,) in truths):
+        breakdown = disaggregator.breakdown(home)
+        times = pl.DataFrame({"seconds": breakdown.start_s})
+        true = times.join(
+            truths[home.id,],
+            left_on="seconds",
+            right_on=pl.col("timestamp").dt.epoch("s"),
+            how="left",
+            maintain_order="left",
+        )
+        for place, name in enumerate(breakdown.appliances):
+            true_kwh = true[f"{name}_kwh"].to_numpy()
+            unless_metered = 0 * true_kwh + 0 * breakdown.load_kwh
+            arrays = (breakdown.appliances_kwh, breakdown.bias_kwh, breakdown.noise_kwh)
+            kwh, bias, noise = ((array[:, place] + unless_metered)[:, None] for array in arrays)
+            # The truth rides in the place of the meter's total, to be summed over the same periods.
+            totals = true_kwh + unless_metered, breakdown.load_kwh + unless_metered
+            one = Breakdown(home.timezone, (name,), breakdown.start_s, *totals, kwh, bias, noise)
+            inside = pl.col("total_kwh").is_between(f"{name}_kwh_low", f"{name}_kwh_high")
+            days += one.table("day").filter(pl.col("hours_covered") >= 20).select(inside).to_series().to_list()
+            months += one.table("month").filter(pl.col("hours_covered") >= 14 * 24).select(inside).to_series().to_list()
+    return days, months

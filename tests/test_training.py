@@ -21,7 +21,7 @@ def test_every_model_learns_and_heeds_the_weather_switch(readings, name, weather
         epochs=8,
     )
     models = wattfed.train(readings, settings)
-    assert models.metrics["household"].pooled.eacc > 0.6
+    assert models.performance.models["household"].pooled.eacc > 0.6
 
     def at(temperature_c):
         one = home(total_kwh=[2] * 24, temperature_c=[temperature_c] * 24)

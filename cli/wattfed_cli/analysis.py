@@ -15,7 +15,7 @@ def train(
     context: Context,
     readings: opt.Files,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL_DIR", file_okay=False, help="Where to save.")],
-    task: Annotated[Literal["disaggregate"] | None, Option(help="What to learn.")] = None,
+    task: opt.Task = None,
     config: opt.Config = None,
     preset: opt.Preset = None,
     epochs: opt.Epochs = None,
@@ -40,10 +40,9 @@ def train(
     with display.bars() as progress:
         trained = wattfed.train(homes, settings, agents=agents, progress=progress)
     trained.save(output)
-    if trained.metrics:
-        display.metrics("Household models, on held-out weeks", trained.metrics["household"])
-        display.out.print(f"The shared model alone: Eacc {trained.metrics['shared'].pooled.eacc or 0:.3f}")
-    else:
+    display.clusters(trained.clusters)
+    display.performance(trained.performance)
+    if not trained.performance.households:
         display.out.print("No home has enough weeks to hold one out, so the models are not scored.")
     display.out.print(
         f"\nSaved the shared model and {len(trained.households)} household models to {output}, "
@@ -55,7 +54,7 @@ def train(
 def disaggregate(
     context: Context,
     readings: opt.Files,
-    output: Annotated[Path, Option("--output", "-o", metavar="OUT", dir_okay=False, help="A .csv or .parquet file.")],
+    output: opt.Output,
     model: Annotated[
         Path | None, Option(metavar="MODEL_DIR", help="From `train` or `run export`.  [default: the starter model]")
     ] = None,
@@ -93,6 +92,38 @@ def disaggregate(
         write_tables(tables(breakdowns, disaggregator.appliances(homes.households), resolution), output)
     summary.show()
     display.out.print(f"Wrote the breakdown by {resolution} to {output}.")
+
+
+@app.command()
+def forecast(
+    context: Context,
+    readings: opt.Files,
+    output: opt.Output,
+    model: Annotated[
+        Path | None, Option(metavar="MODEL_DIR", help="From `train --task forecast`.  [default: learn from READINGS]")
+    ] = None,
+    backtest_from: Annotated[str | None, Option(metavar="TIME", help="Forecast from every interval since.")] = None,
+    households: opt.Households = None,
+    household: opt.Household = None,
+    timezone: opt.Timezone = None,
+    weather: opt.Weather = None,
+    weather_timezone: opt.WeatherTimezone = None,
+    date_order: opt.DateOrder = None,
+) -> None:
+    """Forecast each home's load for the next hours, with a 10 to 90% band."""
+    from wattfed.forecasting.forecaster import forecaster_for, moment
+    from wattfed.readings.output import check_output, write_tables
+    from wattfed_cli import display
+    from wattfed_cli.outlook import Outlook
+
+    check_output(output, inputs=[*readings, households, weather])
+    since, homes = moment(backtest_from), opt.read(context, *readings)
+    with display.bars() as progress:
+        forecaster = forecaster_for(homes, model, since, progress)
+        outlook = Outlook(homes, is_backtest=since is not None)
+        write_tables(outlook.tables(forecaster.for_all(homes, since, progress)), output)
+    outlook.show()
+    display.out.print(f"Wrote the {'backtest' if since else 'forecast'} to {output}.")
 
 
 @app.command()

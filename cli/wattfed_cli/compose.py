@@ -48,7 +48,7 @@ def provision(
     import wattfed
     from wattfed.service import StoreSettings
     from wattfed.store.database import Database
-    from wattfed_cli.provisioning import Provisioning
+    from wattfed_cli.provisioning import Provisioning, Wanted
 
     def named(*patterns: str) -> Path | None:
         return next((path for pattern in patterns for path in sorted(data.glob(pattern))), None) if data else None
@@ -66,7 +66,9 @@ def provision(
     if not readings:
         print("No homes are held here. Invite an edge host with: docker compose exec api wattfed invite NAME")
     else:
-        assignment = setup.assign(readings, opt.run_settings(named("run.toml")), len(slots))
+        wanted = Wanted.of(sorted(data.glob("*.toml")) if data else [], simulated=not data)
+        assignments = setup.assign(readings, wanted, len(slots))
+        assignment = assignments[0]
         if len(assignment.homes) > len(slots):
             raise SettingsError(
                 f"The households table names {len(assignment.homes)} agents, and compose.yaml has {len(slots)}. "
@@ -76,8 +78,10 @@ def provision(
         folders = dict(zip(assignment.homes, slots, strict=False))
         setup.write_readings(assignment, folders)
         setup.invite(assignment, folders, database, time.sleep)
-        run = setup.run(assignment.settings, database)
-        print(f"Run {run.id} is {run.state}, on {len(readings)} {'' if data else 'simulated '}homes.")
-        print("Follow it with: docker compose exec api wattfed run show")
+        for run in [setup.run(each, database) for each in reversed(assignments)]:
+            print(
+                f"Run {run.id}, to {run.task}, is {run.state} on {len(readings)} {'' if data else 'simulated '}homes."
+            )
+        print("See how far they are with: docker compose exec api wattfed run list")
     print(f"The API is at http://127.0.0.1:{port}, and its reference at /docs.")
     print("Get a token with: docker compose exec api wattfed token")

@@ -12,10 +12,19 @@ from wattfed.progress import Progress
 
 if TYPE_CHECKING:
     from wattfed.disaggregation.metrics import Figures, Metrics
+    from wattfed.federation.state import Cluster
+    from wattfed.forecasting.metrics import ForecastFigures
+    from wattfed.results import Performance
 
 out = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 _BAR_WIDTH = 20
 _QUIET_S = 3
+_FORECASTS = {
+    "shared": "the shared model",
+    "household": "the household model",
+    "yesterday": "the same time yesterday",
+    "mean_28_days": "its mean over 28 days",
+}
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]], left: Sequence[int] = (0,)) -> None:
@@ -37,6 +46,37 @@ def metrics(title: str, scored: "Metrics") -> None:
     rows = [*(row(name, figures) for name, figures in scored.appliances.items()), row("pooled", scored.pooled)]
     table(["Appliance", "MAE kWh", "RMSE kWh", "Eacc", "NDE", "Estimated / true"], rows)
     out.print(f"Sum of the appliances' NDE: {scored.nde_sum:.3f}")
+
+
+def forecast_figures(title: str, figures: Mapping[str, "ForecastFigures"]) -> None:
+    out.print(f"\n{title}", style="bold")
+    rows = (
+        [
+            _FORECASTS.get(name, name),
+            f"{f.rmse_kwh:.4f}",
+            f"{f.mae_kwh:.4f}",
+            f.mape_pct and f"{f.mape_pct:.1f}",
+            f.coverage,
+        ]
+        for name, f in figures.items()
+    )
+    table(["", "RMSE kWh", "MAE kWh", "MAPE %", "Inside the band"], rows)
+    out.print("MAPE leaves out the intervals that used under 1 Wh.")
+
+
+def performance(scored: "Performance") -> None:
+    held_out = f"on the held-out data of {scored.households} households"
+    if "household" in scored.models:
+        metrics(f"Household models, {held_out}", scored.models["household"])
+        out.print(f"The shared model alone: Eacc {scored.models['shared'].pooled.eacc or 0:.3f}")
+    if scored.forecasts:
+        forecast_figures(f"Forecasts, {held_out}", scored.forecasts)
+
+
+def clusters(found: Sequence["Cluster"]) -> None:
+    if found:
+        rows = ([cluster.name or cluster.id, ", ".join(cluster.agents)] for cluster in found)
+        table(["Cluster", "Agents"], rows, left=(0, 1))
 
 
 def breakdown(

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from wattfed.store.database import Database
 
 Files = Annotated[list[Path], Argument(metavar="READINGS...", help="CSV or Parquet files, or folders of them.")]
+Output = Annotated[Path, Option("--output", "-o", metavar="OUT", dir_okay=False, help="A .csv or .parquet file.")]
 Households = Annotated[Path | None, Option(help="The households table.")]
 Household = Annotated[str | None, Option(metavar="ID", help="Names a file's one home, or picks one of several.")]
 Timezone = Annotated[str | None, Option(metavar="ZONE", help="The homes' time zone, such as Europe/Dublin.")]
@@ -25,7 +26,10 @@ StartFrom = Annotated[
     str | None, Option(metavar="MODEL", help="`starter` or a model folder; in a deployment also a run, or `latest`.")
 ]
 Config = Annotated[Path | None, Option(metavar="RUN.toml", help="The run's settings.")]
-Preset = Annotated[Literal["default", "paper"] | None, Option(help="Supplies the settings that are not given.")]
+Task = Annotated[Literal["disaggregate", "forecast"] | None, Option(help="What to learn.")]
+Preset = Annotated[
+    Literal["default", "paper", "paper-one-step"] | None, Option(help="Supplies the settings that are not given.")
+]
 Epochs = Annotated[int | None, Option(help="The run's budget in local epochs.")]
 Seed = Annotated[int | None, Option(help="The same seed gives the same weights.")]
 Agents = Annotated[int, Option(min=1, help="How many agents share the homes that have no `agent`.")]

@@ -1,15 +1,15 @@
 """Setting up agents whose readings the operator holds: their files, their invitations and their first run."""
 
 import hashlib
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
 from wattfed import atomic
-from wattfed.assignment import Assignment, assign
-from wattfed.errors import ConflictError, StateError
+from wattfed.assignment import Assignment, NoAppliancesError, assign
+from wattfed.errors import ConflictError, SettingsError, StateError
 from wattfed.models import model_on_disk
 from wattfed.readings.output import households_table, readings_table, write_tables
 from wattfed.readings.source import Readings
@@ -17,9 +17,11 @@ from wattfed.settings import RunSettings
 from wattfed.store import agents, deployment, runs
 from wattfed.store.database import Database
 from wattfed.store.runs import Run
+from wattfed.vocabulary import TASK_NAMES
 
 READINGS_FILE, HOUSEHOLDS_FILE, INVITATION_FILE = "readings.parquet", "households.parquet", "wattfed_join"
 POLL_S = 0.1
+_SIMULATED_EPOCHS = 30
 
 
 class _Record(BaseModel):
@@ -28,15 +30,36 @@ class _Record(BaseModel):
     format: int = 1
     agents: dict[str, str] = {}
     """By household."""
-    digest: str = ""
-    """Of the settings and the sub-metered readings that `run` was started on."""
-    run: str | None = None
+    runs: dict[str, tuple[str, str]] = {}
+    """By task, its run and a digest of the settings and readings that the run was started on."""
+
+
+@dataclass(frozen=True)
+class Wanted:
+    runs: list[RunSettings]
+    by_default: bool
+    """Nothing was asked for, so a task that the readings cannot train is simply left out."""
+
+    @classmethod
+    def of(cls, configs: Sequence[Path], *, simulated: bool, **given: object) -> "Wanted":
+        """A run for each file of settings, or without any, for each task."""
+        given = {name: value for name, value in given.items() if value is not None}
+        if configs:
+            wanted = [RunSettings.load(config, **given) for config in configs]
+            if len({each.task for each in wanted}) < len(wanted):
+                raise SettingsError("Two of the settings files are for the same task. Give one for each.")
+            return cls(wanted, by_default=False)
+        brief = {"epochs": _SIMULATED_EPOCHS} if simulated and "preset" not in given else {}
+        # A model to start from is for one task, which is disaggregation unless another is named.
+        tasks = TASK_NAMES[:1] if given.keys() & {"task", "start_from"} else TASK_NAMES
+        return cls(
+            [RunSettings.load(None, **{"task": task} | brief | given) for task in tasks], by_default=len(tasks) > 1
+        )
 
 
 class Provisioning:
     def __init__(self, record: Path) -> None:
         self._path = record
-        self._digest = hashlib.sha256()
         try:
             self._record = _Record.model_validate_json(record.read_bytes()) if record.exists() else _Record()
         except ValidationError as error:
@@ -48,11 +71,21 @@ class Provisioning:
             if id_ not in readings.households or readings.households[id_].agent not in (None, agent):
                 raise ConflictError(f"This deployment was set up with other readings: {agent} holds {id_}. {cure}")
 
-    def assign(self, readings: Readings, settings: RunSettings, count: int) -> Assignment:
-        """Homes stay with the agents that have them, and those agents keep their order."""
-        assignment = assign(readings, settings, count, self._record.agents)
-        order = dict.fromkeys([*self._record.agents.values(), *assignment.homes])
-        return replace(assignment, homes={agent: assignment.homes[agent] for agent in order})
+    def assign(self, readings: Readings, wanted: Wanted, count: int) -> list[Assignment]:
+        """One for each run, all with the same homes. Those stay with the agents that have them, in their order."""
+        held, assignments = dict(self._record.agents), []
+        for settings in wanted.runs:
+            runs.check_distributable(settings)
+            try:
+                assignment = assign(readings, settings, count, held)
+            except NoAppliancesError:
+                if not wanted.by_default:
+                    raise
+                print("No home has appliance readings, so only forecasts are trained.")
+                continue
+            held |= {id_: agent for agent, homes in assignment.homes.items() for id_ in homes.households}
+            assignments.append(replace(assignment, homes={agent: assignment.homes[agent] for agent in held.values()}))
+        return assignments
 
     def write_readings(self, assignment: Assignment, folders: Mapping[str, Path]) -> None:
         """Give each agent a folder with its own homes and no others."""
@@ -61,10 +94,6 @@ class Provisioning:
         for agent, homes in assignment.homes.items():
             write_tables([households_table(homes.households.values())], folders[agent] / HOUSEHOLDS_FILE)
             write_tables(map(readings_table, homes), folders[agent] / READINGS_FILE)
-        for agent in assignment.trainers:
-            for home in assignment.homes[agent]:
-                if home.appliances:
-                    self._digest.update(f"{home.id}{home.household.owns}{home.table.write_csv()}".encode())
 
     def invite(
         self, assignment: Assignment, folders: Mapping[str, Path], database: Database, pause: Callable[[float], None]
@@ -85,21 +114,31 @@ class Provisioning:
                     invitation = agents.invite(connection, agents.InvitationRequest(agent=agent, households=ids))
                     atomic.write(folders[agent] / INVITATION_FILE, invitation.encode().encode(), mode=0o600)
 
-    def run(self, settings: RunSettings, database: Database) -> Run:
+    def run(self, assignment: Assignment, database: Database) -> Run:
         """The stored run if it would train the same; otherwise a new one, in place of it and of its schedule."""
-        self._digest.update(settings.model_dump_json().encode())
+        settings, digest = assignment.settings, _digest(assignment)
+        last_run, last_digest = self._record.runs.get(settings.task, ("", ""))
         with database.write() as connection:
-            existing = runs.listed(connection)
-            stored = next((run for run in existing if run.id == self._record.run), None)
-            if stored and stored.state not in {"failed", "stopped"} and self._record.digest == self._digest.hexdigest():
+            existing = [run for run in runs.listed(connection) if run.task == settings.task]
+            stored = next((run for run in existing if run.id == last_run), None)
+            if stored and stored.state not in {"failed", "stopped"} and digest == last_digest:
                 return stored
             for run in existing:
                 if run.is_open and (run is stored or run.settings.repeat_every_hours):
                     runs.stop(connection, run.id)
             run = runs.create(connection, settings, start=model_on_disk(settings))
-        self._record.digest, self._record.run = self._digest.hexdigest(), run.id
+        self._record.runs[settings.task] = run.id, digest
         self._save()
         return run
 
     def _save(self) -> None:
         atomic.write(self._path, self._record.model_dump_json().encode())
+
+
+def _digest(assignment: Assignment) -> str:
+    """New meter readings are no reason to train again: they arrive every night, and the model applies to them."""
+    digest = hashlib.sha256(assignment.settings.model_dump_json().encode())
+    if assignment.settings.task == "disaggregate":
+        for home in (home for agent in assignment.trainers for home in assignment.homes[agent] if home.appliances):
+            digest.update(f"{home.id}{home.household.owns}{home.table.write_csv()}".encode())
+    return digest.hexdigest()

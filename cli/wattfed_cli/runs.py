@@ -30,6 +30,7 @@ def _find(connection: "sa.Connection", id_: str | None) -> "Run":
 
 @app.command()
 def start(
+    task: opt.Task = None,
     config: opt.Config = None,
     appliances: Annotated[str | None, Option(help="Separated by commas.  [default: those of the last run]")] = None,
     preset: opt.Preset = None,
@@ -51,6 +52,7 @@ def start(
     names = [name.strip() for name in appliances.split(",")] if appliances else None
     settings = opt.run_settings(
         config,
+        task=task,
         appliances=names,
         preset=preset,
         epochs=epochs,
@@ -64,7 +66,7 @@ def start(
         run = runs.create(connection, settings, start=model_on_disk(settings))
     Signals(StoreSettings.load(dir=folder)).announce()
     print(run.id, flush=True)
-    if wait and (run := follow(database, run.id)).state != "finished":
+    if wait and (run := follow(database, [run.id])[0]).state != "finished":
         raise ConflictError(f"Run {run.id} {run.state}. {run.detail or ''}".strip())
 
 
@@ -77,10 +79,18 @@ def list_(folder: opt.Dir = None) -> None:
     with opt.database(folder).read() as connection:
         found = runs.listed(connection)
     rows = (
-        [r.id, r.state, r.settings.algorithm.name, r.rounds, f"{r.epochs}/{r.settings.epochs}", f"{r.created_at:%F %R}"]
+        [
+            r.id,
+            r.state,
+            r.task,
+            r.settings.algorithm.name,
+            r.rounds,
+            f"{r.epochs}/{r.settings.epochs}",
+            f"{r.created_at:%F %R}",
+        ]
         for r in found
     )
-    display.table(["Run", "State", "Algorithm", "Rounds", "Epochs", "Created (UTC)"], rows, left=(0, 1, 2))
+    display.table(["Run", "State", "Task", "Algorithm", "Rounds", "Epochs", "Created (UTC)"], rows, left=(0, 1, 2, 3))
 
 
 @app.command()
@@ -94,6 +104,8 @@ def show(run_id: _RunId = None, folder: opt.Dir = None) -> None:
     with opt.database(folder).read() as connection:
         run = _find(connection, run_id)
         records, metrics = runs.round_records(connection, run.id), run_metrics(connection, run.id)
+        clusters = runs.position(connection, run.id).clusters()
+    score, heading = ("relative_rmse", "RMSE / naive") if run.task == "forecast" else ("eacc", "Eacc")
     display.out.print(
         f"Run {run.id} is {run.state}, at epoch {run.epochs} of {run.settings.epochs}. {run.detail or ''}"
     )
@@ -104,13 +116,13 @@ def show(run_id: _RunId = None, folder: opt.Dir = None) -> None:
             f"{sum(answer != NO_ANSWER for answer in record.agents.values())}/{len(record.agents)}",
             f"{(record.bytes_down + record.bytes_up) / 1e6:.2f}",
             f"{record.duration_s:.1f}",
-            record.scores.get("eacc"),
+            record.scores.get(score),
         ]
         for record in records
     )
-    display.table(["Round", "Coins", "Agents", "MB", "Seconds", "Eacc"], rows, left=(1,))
-    for kind, scored in metrics.models.items():
-        display.metrics(f"The {kind} model, on the held-out weeks of {metrics.households} households", scored)
+    display.table(["Round", "Coins", "Agents", "MB", "Seconds", heading], rows, left=(1,))
+    display.clusters(clusters)
+    display.performance(metrics)
 
 
 @app.command()

@@ -15,7 +15,8 @@ _HttpsPort = Annotated[int | None, Option(help="The API's HTTPS port.  [default:
 def up(
     context: Context,
     readings: Annotated[list[Path] | None, Argument(metavar="[READINGS]...", help="Simulated homes if none.")] = None,
-    config: opt.Config = None,
+    task: Annotated[Literal["disaggregate", "forecast"] | None, Option(help="Only this one.  [default: both]")] = None,
+    config: Annotated[list[Path] | None, Option(metavar="RUN.toml", help="Make this run only; repeatable.")] = None,
     folder: opt.Dir = None,
     port: Annotated[int, Option(min=1, max=65535, envvar="WATTFED_PORT", help="The API's port.")] = 8000,
     preset: opt.Preset = None,
@@ -31,10 +32,11 @@ def up(
     date_order: opt.DateOrder = None,
 ) -> None:
     """Start a coordinator, the API and agents on this machine, train, and serve until Ctrl-C."""
-    from wattfed_cli import up
+    from wattfed_cli import provisioning, up
 
-    settings = opt.run_settings(config, preset=preset, epochs=epochs, seed=seed, start_from=start_from)
-    up.main(opt.read(context, *readings) if readings else None, settings, agents, folder, port)
+    given = {"task": task, "preset": preset, "epochs": epochs, "seed": seed, "start_from": start_from}
+    wanted = provisioning.Wanted.of(config or [], simulated=not readings, **given)
+    up.main(opt.read(context, *readings) if readings else None, wanted, agents, folder, port)
 
 
 @app.command()
@@ -76,6 +78,9 @@ def agent(
     share: Annotated[
         Literal["none", "month", "day", "hour"] | None, Option(help="The finest results to publish.  [default: none]")
     ] = None,
+    declare: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Tell the coordinator this attribute, to cluster by.")
+    ] = None,
     dir: Annotated[Path | None, Option(help="Where to keep state.  [default: .wattfed-agent]")] = None,
     has: opt.Has = None,
     lacks: opt.Lacks = None,
@@ -89,7 +94,7 @@ def agent(
     """Run an agent, which trains on its homes' readings and never sends them."""
     from wattfed_agent.settings import AgentSettings
 
-    settings = AgentSettings.load(**context.params | {"has": has, "lacks": lacks})
+    settings = AgentSettings.load(**context.params | {"has": has, "lacks": lacks, "declare": declare})
     from wattfed_agent.main import main
 
     main(settings)

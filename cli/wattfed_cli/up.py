@@ -5,7 +5,9 @@ import signal
 import socket
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import filelock
@@ -17,9 +19,8 @@ from wattfed.errors import ConflictError, SettingsError
 from wattfed.readings.simulated import simulate
 from wattfed.readings.source import Readings
 from wattfed.service import StoreSettings
-from wattfed.settings import RunSettings
 from wattfed.store import agents as stored_agents
-from wattfed.store import runs, tokens
+from wattfed.store import tokens
 from wattfed.store.database import Database
 from wattfed.store.tables import now
 from wattfed.vocabulary import file_name
@@ -34,8 +35,7 @@ _LOOPBACK = "127.0.0.1"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
-def main(readings: Readings | None, settings: RunSettings, agents: int, folder: Path | None, port: int) -> None:
-    runs.check_distributable(settings)
+def main(readings: Readings | None, wanted: provisioning.Wanted, agents: int, folder: Path | None, port: int) -> None:
     store = StoreSettings.load(dir=folder)
     if readings is None:
         display.out.print("No readings were given, so these homes are simulated.")
@@ -43,7 +43,8 @@ def main(readings: Readings | None, settings: RunSettings, agents: int, folder: 
     setup = provisioning.Provisioning(store.dir / "provisioned.json")
     setup.check_same(readings, cure=f"Pass another --dir, or delete {store.dir}.")
     # Whoever starts `up` anew on changed readings or settings wants to see what came of them.
-    assignment = setup.assign(readings, settings.replace(recompute=True), agents)
+    wanted = replace(wanted, runs=[each.replace(recompute=True) for each in wanted.runs])
+    assignments = setup.assign(readings, wanted, agents)
     store.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
     for number in _STOP_SIGNALS:
         signal.signal(number, _interrupt_once)
@@ -53,7 +54,7 @@ def main(readings: Readings | None, settings: RunSettings, agents: int, folder: 
             suppress(KeyboardInterrupt),
             Processes(store.dir / "logs") as processes,
         ):
-            _serve(setup, assignment, store, port, processes)
+            _serve(setup, assignments, store, port, processes)
     except filelock.Timeout as error:
         raise ConflictError(f"Another `wattfed up` is using {store.dir}. Stop it, or pass another --dir.") from error
     display.out.print("\nStopped. The same command carries on from here.")
@@ -67,15 +68,21 @@ def _interrupt_once(*_: object) -> None:
 
 
 def _serve(
-    setup: provisioning.Provisioning, assignment: Assignment, store: StoreSettings, port: int, processes: Processes
+    setup: provisioning.Provisioning,
+    assignments: list[Assignment],
+    store: StoreSettings,
+    port: int,
+    processes: Processes,
 ) -> None:
+    assignment = assignments[0]
+    attributes = [each.settings.clustering.attribute for each in assignments if each.settings.clustering]
     folders = {agent: store.dir / "agents" / file_name(agent) for agent in assignment.homes}
     grpc_port, https_port = _free_ports(port)
     database = Database(store).migrate()
     token = _operator_token(database, store.dir / "operator.token")
-    homes, trainers = sum(map(len, assignment.homes.values())), len(assignment.trainers)
+    homes = sum(map(len, assignment.homes.values()))
     display.out.print(
-        f"Starting a coordinator, the API and {len(assignment.homes)} agents ({trainers} with appliance readings) "
+        f"Starting a coordinator, the API and {len(assignment.homes)} agents "
         f"for {homes} homes. Logs are in {store.dir / 'logs'}."
     )
     shared = {"dir": store.dir, "https_port": https_port}
@@ -90,20 +97,21 @@ def _serve(
             readings=folder / provisioning.READINGS_FILE,
             households=folder / provisioning.HOUSEHOLDS_FILE,
             share="hour",
-            threads=threads_each(trainers),
+            declare=list(filter(None, attributes)),
+            threads=threads_each(max(len(each.trainers) for each in assignments)),
             coordinator=f"{_LOOPBACK}:{grpc_port}",
             api_url=f"https://{_LOOPBACK}:{https_port}",
         )
         processes.start(folder.name, "wattfed_agent", agent_settings)
     _await_agents(database, set(folders), processes.pause)
-    run = follow(database, setup.run(assignment.settings, database).id, processes.pause)
-    if run.state == "failed":
-        raise ConflictError(f"Run {run.id} failed. {run.detail}")
-    display.out.print(
-        f"Run {run.id} {run.state}: {run.rounds} rounds of {run.settings.algorithm.name}, {run.epochs} epochs."
-    )
+    ids = [setup.run(each, database).id for each in reversed(assignments)]
+    for run in reversed(follow(database, ids, processes.pause)):
+        if run.state == "failed":
+            raise ConflictError(f"Run {run.id} failed. {run.detail}")
+        how = f"{run.rounds} rounds of {run.settings.algorithm.name}, {run.epochs} epochs"
+        display.out.print(f"Run {run.id}, to {run.task}, {run.state}: {how}.")
     url = f"http://{_LOOPBACK}:{port}"
-    example = _show_breakdown(assignment, url, token, processes.pause)
+    example = _show_results(assignment, url, token, processes.pause)
     authorization = f'"Authorization: Bearer $(cat {shlex.quote(str((store.dir / "operator.token").resolve()))})"'
     display.out.print(f"\nThe API is at {url}, and its reference at {url}/docs. Try:\n")
     display.out.print(f"  curl -H {authorization} '{url}{example}'\n\nPress Ctrl-C to stop.")
@@ -139,24 +147,30 @@ def _operator_token(database: Database, path: Path) -> str:
     return token
 
 
-def _show_breakdown(assignment: Assignment, url: str, token: str, pause: Callable[[float], None]) -> str:
-    """Print one home's breakdown, fetched as a user would, and return the path that gave it."""
+def _show_results(assignment: Assignment, url: str, token: str, pause: Callable[[float], None]) -> str:
+    """Print one home's breakdown and forecast, fetched as a user would, and return a path that gave one."""
     # A meter-only home if there is one: it has the most to gain.
     agents = sorted(assignment.homes, key=lambda agent: agent in assignment.trainers)
     sharing = (h.id for agent in agents for h in assignment.homes[agent].households.values() if h.share != "none")
     if (household := next(sharing, None)) is None:
         return "/v1/runs"
-    path = f"/v1/households/{quote(household, safe='')}/breakdown?resolution=month"
-    while True:
-        with suppress(httpx.TransportError):
-            answer = httpx.get(url + path, headers={"Authorization": f"Bearer {token}"}, trust_env=False)
-            break
-        pause(POLL_S)
-    if months := answer.json().get("items"):
+    breakdown, forecast = (
+        f"/v1/households/{quote(household, safe='')}/{end}" for end in ("breakdown?resolution=month", "forecast")
+    )
+
+    def items(path: str) -> list[dict[str, Any]]:
+        while True:
+            with suppress(httpx.TransportError):
+                answer = httpx.get(url + path, headers={"Authorization": f"Bearer {token}"}, trust_env=False)
+                return list(answer.json().get("items", []))
+            pause(POLL_S)
+
+    if months := items(breakdown):
         month = max(reversed(months), key=lambda month: min(month["hours_covered"], 28 * 24))
-        display.breakdown(
-            f"{household}, {month['start'][:7]}",
-            {k: v or 0 for k, v in month["appliances"].items()},
-            {name: tuple(bounds.values()) for name, bounds in month["ranges"].items()},
-        )
-    return path
+        ranges = {name: (bounds["low_kwh"], bounds["high_kwh"]) for name, bounds in month["ranges"].items()}
+        display.breakdown(f"{household}, {month['start'][:7]}", month["appliances"], ranges)
+    if steps := items(forecast):
+        display.out.print("\nIts forecast", style="bold")
+        rows = ([s["timestamp"][:16].replace("T", " "), s["forecast_kwh"], s["p10_kwh"], s["p90_kwh"]] for s in steps)
+        display.table(["From", "kWh", "10%", "90%"], rows)
+    return breakdown if months else forecast

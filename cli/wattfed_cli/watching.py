@@ -1,7 +1,7 @@
 """Following a run from the terminal."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from wattfed.store import runs
 from wattfed.store.database import Database
@@ -10,18 +10,20 @@ from wattfed.store.runs import Run
 POLL_S = 0.25
 
 
-def follow(database: Database, run_id: str, pause: Callable[[float], None] = time.sleep) -> Run:
-    """Show the run's progress, and return it once it has ended."""
+def follow(database: Database, ids: Sequence[str], pause: Callable[[float], None] = time.sleep) -> list[Run]:
+    """Show the runs' progress, and return them once all have ended."""
     from wattfed_cli import display
 
-    said = None
+    said = {None, runs.QUEUED}
     with display.bars() as progress:
         while True:
             pause(POLL_S)
             with database.read() as connection:
-                run = runs.get(connection, run_id)
-            if not run.is_open:
-                return run
-            progress("Training", run.epochs, run.settings.epochs)
-            if run.detail != said and run.detail != runs.QUEUED and (said := run.detail):
-                display.out.print(run.detail)
+                found = [runs.get(connection, id_) for id_ in ids]
+            if not any(run.is_open for run in found):
+                return found
+            for run in found:
+                progress(f"Learning to {run.task}", run.epochs, run.settings.epochs)
+                if run.is_open and run.detail not in said:
+                    said.add(run.detail)
+                    display.out.print(run.detail)

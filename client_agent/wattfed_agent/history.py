@@ -4,7 +4,7 @@ The agent has its own copy because a nightly file often holds only the last days
 replaces the span that it covers, and the rest stays.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -14,12 +14,13 @@ from pydantic import BaseModel
 
 from wattfed.disaggregation.days import training_days
 from wattfed.errors import ReadingsError
+from wattfed.forecasting.series import forecast_days
 from wattfed.readings.home import Home, overlay
 from wattfed.readings.households import Household
 from wattfed.readings.intervals import hourly
-from wattfed.readings.source import Context, ReadOptions, combined, files_in
+from wattfed.readings.source import Context, Readings, ReadOptions, combined, files_in
 from wattfed.readings.table import TableFile
-from wattfed.readings.weather import with_weather
+from wattfed.vocabulary import TASK_NAMES, TaskName
 from wattfed_agent.shelf import Shelf
 from wattfed_agent.slots import Slots
 
@@ -52,7 +53,7 @@ class History:
         self._context = Context(options, default_id)
         self._weather = self._weather_shelf.get(_WEATHER)
         self._tried: dict[Path, _Signature] = {}
-        self._samples: dict[str, int] = {}
+        self._samples: dict[str, dict[TaskName, int]] = {}
         self._problem: ReadingsError | None = None
         self.ids = {id_ for id_ in self._shelf.households() if options.household in (None, id_)}
         self._take_weather()
@@ -64,22 +65,28 @@ class History:
             raise self._problem or ReadingsError(f"{source} holds no readings.")
 
     @property
-    def samples(self) -> int:
-        return sum(self._samples.values())
+    def samples(self) -> dict[TaskName, int]:
+        return {task: sum(home[task] for home in self._samples.values()) for task in TASK_NAMES}
 
     def household(self, id_: str) -> Household:
         return self._context.household(id_)
 
     def home(self, id_: str) -> Home:
+        return self._readings([id_])[id_]
+
+    def trainable(self, task: TaskName) -> Readings:
+        return self._readings(id_ for id_, samples in self._samples.items() if samples[task])
+
+    def _readings(self, ids: Iterable[str]) -> Readings:
+        return Readings({id_: self.household(id_) for id_ in ids}, self._table, self._weather)
+
+    def _table(self, id_: str) -> pl.DataFrame:
         table = self._shelf.get(id_)
         if table is None:
             self.ids.discard(id_)
             self._samples.pop(id_, None)
             raise ReadingsError(f"The stored readings of {id_} are missing.")
-        return Home(self.household(id_), table if self._weather is None else with_weather(table, self._weather))
-
-    def sub_metered(self) -> Iterator[Home]:
-        return (self.home(id_) for id_ in sorted(self._samples) if self._samples[id_])
+        return table
 
     def refresh(self) -> set[str]:
         """Take in whatever changed on disk, and return the households that it touches.
@@ -141,7 +148,8 @@ class History:
 
     def _count(self, home: Home) -> None:
         """Raises for a home without a time zone, of which nothing can be made."""
-        self._samples[home.id] = training_days(hourly(home))
+        hours = hourly(home)
+        self._samples[home.id] = {"disaggregate": training_days(hours), "forecast": forecast_days(hours)}
 
     @contextmanager
     def _tolerating(self) -> Iterator[None]:

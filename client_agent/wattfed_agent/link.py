@@ -59,7 +59,7 @@ class Link:
         self._closed = threading.Event()
         self._connected_flag = folder / "connected"
         self._flag_connected(False)
-        self._samples = 0
+        self._hello = pb.AttendRequest()
         self.news: SimpleQueue[News] = SimpleQueue()
 
     def enroll(self) -> str:
@@ -81,14 +81,14 @@ class Link:
             self._identity.save(_Identity(key=self._stored.key, invitation=self.invitation, agent=agent))
         return agent
 
-    def attend(self, samples: int) -> None:
+    def attend(self, hello: pb.AttendRequest) -> None:
         """Keep a stream open in the background, and put what it brings into `news`."""
-        self._samples = samples
+        self._hello = hello
         threading.Thread(target=self._listen, name="attend", daemon=True).start()
 
-    def reconnect(self, samples: int) -> None:
+    def reconnect(self, hello: pb.AttendRequest) -> None:
         """Open the stream anew, on which the coordinator repeats every order that is still unanswered."""
-        self._samples = samples
+        self._hello = hello
         if self._attending:
             self._attending.cancel()
 
@@ -100,9 +100,7 @@ class Link:
         reported = None
         while not self._closed.is_set():
             try:
-                self._attending = orders = self._stub.Attend(
-                    pb.AttendRequest(samples=self._samples), metadata=self._metadata
-                )
+                self._attending = orders = self._stub.Attend(self._hello, metadata=self._metadata)
                 if any(key == "agent-admitted" for key, _ in orders.initial_metadata() or ()):
                     reported = None
                     self._flag_connected(True)
@@ -131,14 +129,18 @@ class Link:
 
     def fetch(self, order: pb.Order) -> Weights:
         chunks = self._stub.Fetch(pb.FetchRequest(run=order.run, round=order.round), metadata=self._metadata)
-        return wire.decode(b"".join(chunk.weights for chunk in chunks))
+        return wire.decode(b"".join(chunk.weights for chunk in chunks)).reshape(order.models, -1)
 
-    def submit(self, order: pb.Order, samples: int, scores: Scores, progress: Weights | None = None) -> None:
-        report = pb.Report(run=order.run, round=order.round, samples=samples, scores=pb.Scores(**scores))
+    def submit(
+        self, order: pb.Order, samples: int, scores: Scores, progress: Weights | None = None, cluster: int = 0
+    ) -> None:
+        report = pb.Report(
+            run=order.run, round=order.round, samples=samples, scores=pb.Scores(**scores), cluster=cluster
+        )
 
         def parts() -> Iterator[pb.SubmitRequest]:
             yield pb.SubmitRequest(report=report)
             if progress is not None:
-                yield from (pb.SubmitRequest(chunk=chunk) for chunk in wire.chunks(wire.encode(progress)))
+                yield from (pb.SubmitRequest(chunk=chunk) for chunk in wire.chunks(progress))
 
         self._stub.Submit(parts(), metadata=self._metadata)

@@ -10,15 +10,18 @@ import grpc
 import structlog
 import torch
 
+from wattfed.assignment import declared
 from wattfed.errors import ReadingsError, StateError, UnauthenticatedError
 from wattfed.readings.source import DEFAULT_HOUSEHOLD
 from wattfed.rpc.v1 import coordinator_pb2 as pb
+from wattfed.vocabulary import TASK_NAMES
 from wattfed_agent.books import Books
 from wattfed_agent.history import History
 from wattfed_agent.link import Connected, Link
+from wattfed_agent.outlooks import Outlooks
 from wattfed_agent.publisher import OfflineError, Publisher
 from wattfed_agent.settings import AgentSettings
-from wattfed_agent.trainer import Trainer
+from wattfed_agent.trainer import Trainer, settings_of
 
 log = structlog.get_logger()
 _RETRY_S = 3.0
@@ -32,18 +35,20 @@ class Agent:
         # Before enrolling, so that a mistake in the files does not use up the invitation.
         self._history = History(settings.dir, settings.readings, settings.read_options, default_id)
         name = link.enroll()
-        self._trainer = Trainer(settings.dir, name, self._history)
-        self._books = Books(settings.dir)
+        self._trainers = {task: Trainer(settings.dir / task, task, name, self._history) for task in TASK_NAMES}
+        self._books, self._outlooks = Books(settings.dir), Outlooks(settings.dir)
         api_url = settings.api_url or link.invitation.api_url
-        self._publisher = Publisher(api_url, link.invitation.authority, link.credential, self._books, settings.share)
+        self._publisher = Publisher(
+            api_url, link.invitation.authority, link.credential, self._books, self._outlooks, settings.share
+        )
         self._stale = set(self._history.ids)
         self._offline = False
         self._rechecked_at = time.monotonic()
         self._publisher.doubt(self._history.ids)
-        log.info("agent started", agent=name, households=len(self._history.ids), samples=self._history.samples)
+        log.info("agent started", agent=name, households=len(self._history.ids))
 
     def run(self) -> None:
-        self._link.attend(self._history.samples)
+        self._link.attend(self._hello())
         tend_at = 0.0
         while True:
             try:
@@ -58,7 +63,7 @@ class Agent:
                 log.error("work not saved; it will be tried again", reason=str(error))
                 time.sleep(_RETRY_S)
                 self._stale = set(self._history.ids)
-                self._link.reconnect(self._history.samples)
+                self._link.reconnect(self._hello())
 
     def _handle(self, news: pb.Order | Connected | UnauthenticatedError) -> None:
         if isinstance(news, UnauthenticatedError):
@@ -67,54 +72,70 @@ class Agent:
             log.info("connected")
             self._publisher.doubt(self._history.ids)
             return
+        trainer = self._trainers[settings_of(news).task]
         try:
-            self._train(news) if news.epochs else self._adopt(news)
+            (self._train if news.epochs else self._adopt)(trainer, news)
         except grpc.RpcError as error:
             log.warning("order not completed", run=news.run, round=news.round, reason=error.details())
             if error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                self._trainer.forget()
+                trainer.forget()
             elif error.code() != grpc.StatusCode.FAILED_PRECONDITION:
-                self._link.reconnect(self._history.samples)
+                self._link.reconnect(self._hello())
 
-    def _train(self, order: pb.Order) -> None:
-        update = self._trainer.stored_update(order)
+    def _train(self, trainer: Trainer, order: pb.Order) -> None:
+        update = trainer.stored_update(order)
         if update is None:
-            if not self._trainer.can_train(order):
+            if not trainer.can_train(order):
                 self._link.submit(order, 0, {})
                 return
-            update = self._trainer.train(order, self._link.fetch(order))
+            update = trainer.train(order, self._link.fetch(order))
             log.info("trained", run=order.run, round=order.round, epochs=order.epochs, **update.scores)
-        self._link.submit(order, update.samples, update.scores, update.progress)
+        self._link.submit(order, update.samples, update.scores, update.progress, update.cluster)
         log.info("update sent", run=order.run, round=order.round)
 
-    def _adopt(self, order: pb.Order) -> None:
-        if self._trainer.adopted is None or self._trainer.adopted.run != order.run:
-            self._trainer.adopt(order, self._link.fetch(order))
+    def _adopt(self, trainer: Trainer, order: pb.Order) -> None:
+        if trainer.adopted is None or trainer.adopted.run != order.run:
+            trainer.adopt(order, self._link.fetch(order))
             self._stale = set(self._history.ids)
             log.info("model adopted", run=order.run)
         self._tend()
-        assert self._trainer.adopted is not None
-        self._link.submit(order, self._trainer.adopted.samples, self._trainer.adopted.scores)
+        assert trainer.adopted is not None
+        self._link.submit(order, trainer.adopted.samples, trainer.adopted.scores)
+
+    def _hello(self) -> pb.AttendRequest:
+        households = [self._history.household(id_) for id_ in self._history.ids]
+        attributes = {name: value for name in self._settings.declare if (value := declared(households, name))}
+        return pb.AttendRequest(samples={str(t): n for t, n in self._history.samples.items()}, attributes=attributes)
+
+    def _work_out(self, id_: str) -> set[str]:
+        """Bring one home's breakdown and forecast up to date, and return the months that changed."""
+        splitter, forecaster = self._trainers["disaggregate"], self._trainers["forecast"]
+        if not (splitter.models or forecaster.models) or not self._history.household(id_).timezone:
+            return set()
+        home = self._history.home(id_)
+        if forecaster.models:
+            self._outlooks.update(home, forecaster.models)
+        if splitter.models and splitter.adopted:
+            return self._books.update(home, splitter.models, splitter.adopted.recompute_run)
+        return set()
 
     def _tend(self) -> None:
-        """Take in new readings, bring the books up to date, and publish what is owed."""
-        history, models, adopted = self._history, self._trainer.models, self._trainer.adopted
-        could_train = history.samples > 0
+        """Take in new readings, bring the results up to date, and publish what is owed."""
+        history = self._history
+        could_train = list(map(bool, history.samples.values()))
         self._stale |= history.refresh()
-        if (history.samples > 0) != could_train:
-            self._link.reconnect(history.samples)
+        if list(map(bool, history.samples.values())) != could_train:
+            self._link.reconnect(self._hello())
         for id_ in sorted(self._stale):
-            months: set[str] = set()
-            if models and adopted and history.household(id_).timezone:
-                months = self._books.update(history.home(id_), models, adopted.recompute_run)
-            self._publisher.owe(id_, months)
+            self._publisher.owe(id_, self._work_out(id_))
             self._stale.remove(id_)
+        evaluations = [trainer.adopted.evaluations for trainer in self._trainers.values() if trainer.adopted]
         if time.monotonic() - self._rechecked_at > _RECHECK_S:
             self._rechecked_at = time.monotonic()
             self._publisher.doubt(history.ids)
         try:
             for id_ in sorted(self._publisher.owed):
-                self._publisher.publish(history.household(id_), adopted.evaluations.get(id_) if adopted else None)
+                self._publisher.publish(history.household(id_), [each[id_] for each in evaluations if id_ in each])
             self._offline = False
         except OfflineError as error:
             if not self._offline:

@@ -13,6 +13,7 @@ from wattfed.readings.households import Household
 from wattfed.results import Evaluation, Holdings, Sharing, digest
 from wattfed.vocabulary import Share
 from wattfed_agent.books import Books
+from wattfed_agent.outlooks import Outlooks
 
 log = structlog.get_logger()
 _PAGES_A_REQUEST = 18
@@ -28,19 +29,22 @@ class _Agreed:
 
     sharing: Sharing
     pages: dict[str, str]
-    metrics_run: str | None
+    forecast: str | None
+    evaluated_runs: list[str]
 
 
 class Publisher:
     """There is no queue to lose: what is owed is whatever differs between the books and the server."""
 
-    def __init__(self, url: str, authority: str, credential: str, books: Books, default_share: Share) -> None:
+    def __init__(
+        self, url: str, authority: str, credential: str, books: Books, outlooks: Outlooks, default_share: Share
+    ) -> None:
         # The system's roots too, since the operator may give the API a public certificate.
         trust = ssl.create_default_context()
         trust.load_verify_locations(cadata=authority)
         headers = {"Authorization": f"Bearer {credential}", "Content-Type": "application/json"}
         self._client = httpx.Client(base_url=url, verify=trust, headers=headers, timeout=30)
-        self._books, self._default_share = books, default_share
+        self._books, self._outlooks, self._default_share = books, outlooks, default_share
         self._agreed: dict[str, _Agreed] = {}
         self.owed: dict[str, set[str] | None] = {}
         """By household, the months that may differ from the server's; None for all."""
@@ -54,12 +58,12 @@ class Publisher:
         self.owed |= dict.fromkeys(households)
         self._agreed.clear()
 
-    def publish(self, household: Household, evaluation: Evaluation | None) -> None:
+    def publish(self, household: Household, evaluations: list[Evaluation]) -> None:
         """Settle what is owed for one household. If nothing that it shares has changed, nothing at all is sent:
         even an empty request would show that a reading had come.
         """
         try:
-            self._settle(household, evaluation)
+            self._settle(household, evaluations)
         except httpx.HTTPStatusError as error:
             if error.response.is_server_error or error.response.status_code in {408, 429}:
                 raise OfflineError(f"it answered {error.response.status_code}") from error
@@ -69,7 +73,7 @@ class Publisher:
             raise OfflineError(str(error)) from error
         del self.owed[household.id]
 
-    def _settle(self, household: Household, evaluation: Evaluation | None) -> None:
+    def _settle(self, household: Household, evaluations: list[Evaluation]) -> None:
         share = household.share or self._default_share
         if share != "none" and household.timezone is None:
             log.error("results not published: the household has no time zone", household=household.id)
@@ -79,7 +83,7 @@ class Publisher:
         agreed = self._agreed.get(household.id)
         if agreed is None or agreed.sharing != sharing:
             held = Holdings.model_validate_json(self._request("PUT", path, sharing.model_dump_json()))
-            agreed = self._agreed[household.id] = _Agreed(sharing, held.pages, held.metrics_run)
+            agreed = self._agreed[household.id] = _Agreed(sharing, held.pages, held.forecast, held.evaluated_runs)
             self.owed[household.id] = None
         pages = self._books.pages(household.id, share, self.owed[household.id])
         contents = ((page.key, page.model_dump_json()) for page in pages)
@@ -87,9 +91,17 @@ class Publisher:
         while batch := dict(islice(differing, _PAGES_A_REQUEST)):
             self._request("POST", f"{path}/breakdown", f"[{','.join(batch.values())}]")
             agreed.pages |= {key: digest(content) for key, content in batch.items()}
-        if share == "hour" and evaluation and evaluation.run != agreed.metrics_run:
-            self._request("PUT", f"{path}/metrics", evaluation.model_dump_json())
-            agreed.metrics_run = evaluation.run
+        if share != "hour":
+            return
+        if (forecast := self._outlooks.get(household.id)) and digest(
+            content := forecast.model_dump_json()
+        ) != agreed.forecast:
+            self._request("PUT", f"{path}/forecast", content)
+            agreed.forecast = digest(content)
+        for evaluation in evaluations:
+            if evaluation.run not in agreed.evaluated_runs:
+                self._request("PUT", f"{path}/metrics", evaluation.model_dump_json())
+                agreed.evaluated_runs.append(evaluation.run)
 
     def _request(self, method: str, path: str, content: str) -> bytes:
         log.debug("request sent", method=method, path=path, bytes=len(content))

@@ -22,6 +22,8 @@ class AgentSettings(ServiceSettings):
     join: SecretStr | None = None
     """An invitation. Needed only the first time."""
     share: Share = "none"
+    declare: _Names = ()
+    """Columns of the households table whose value the coordinator may know, to cluster by."""
     dir: Path = Path(".wattfed-agent")
     poll_s: float = Field(30, gt=0)
     """How often to look for changed files."""

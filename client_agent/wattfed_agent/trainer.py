@@ -7,17 +7,17 @@ import structlog
 from pydantic import BaseModel, ValidationError
 
 from wattfed import atomic, tensorfile
-from wattfed.disaggregation.metrics import pooled, unit_free
-from wattfed.disaggregation.task import Disaggregation, initial_model
 from wattfed.errors import SettingsError, StateError, explain
-from wattfed.federation.algorithm import pull_toward
 from wattfed.federation.learner import Scores, Weights
-from wattfed.federation.rounds import Update, take_part
+from wattfed.federation.rounds import Update, starting_point, take_part
+from wattfed.federation.state import Position, RunState
 from wattfed.models import Models
 from wattfed.results import Evaluation
 from wattfed.rpc import wire
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 from wattfed.settings import RunSettings
+from wattfed.tasks import TASKS, HomesLearner
+from wattfed.vocabulary import TaskName
 from wattfed_agent.history import History
 from wattfed_agent.slots import Slots
 
@@ -29,6 +29,7 @@ class _LastRound(BaseModel):
 
     run: str
     round: int
+    cluster: int
     samples: int
     scores: Scores
 
@@ -44,11 +45,13 @@ class Adopted(BaseModel):
 
 
 class Trainer:
-    def __init__(self, folder: Path, agent: str, history: History) -> None:
-        self._agent, self._history = agent, history
+    """For one task."""
+
+    def __init__(self, folder: Path, task: TaskName, agent: str, history: History) -> None:
+        self._task, self._agent, self._history = task, agent, history
         self._model_folder = folder / "model"
         self._last = Slots(folder / "round", _LastRound)
-        self._learner: tuple[str, Disaggregation] | None = None
+        self._learner: tuple[str, HomesLearner] | None = None
         self.models: Models | None = None
         self.adopted: Adopted | None = None
         if self._model_folder.exists():
@@ -71,15 +74,17 @@ class Trainer:
         last = self._last.value
         if last is None or (last.run, last.round) != (order.run, order.round) or not self._last.tensors:
             return None
-        return Update(self._last.tensors["progress"], last.samples, last.scores)
+        return Update(self._last.tensors["progress"], last.samples, last.scores, last.cluster)
 
     def can_train(self, order: pb.Order) -> bool:
         return self._learner_for(order).samples > 0
 
-    def train(self, order: pb.Order, shared: Weights) -> Update:
-        federation, learner = _settings(order).federation, self._learner_for(order)
-        own, update = take_part(federation, self._agent, learner, wire.order_from(order), shared, self._own(order))
-        last = _LastRound(run=order.run, round=order.round, samples=update.samples, scores=update.scores)
+    def train(self, order: pb.Order, models: Weights) -> Update:
+        federation, learner = settings_of(order).federation, self._learner_for(order)
+        own, update = take_part(federation, self._agent, learner, wire.order_from(order), models, self._own(order))
+        last = _LastRound(
+            run=order.run, round=order.round, cluster=update.cluster, samples=update.samples, scores=update.scores
+        )
         self._last.save(last, own=own, progress=update.progress)
         return update
 
@@ -88,43 +93,40 @@ class Trainer:
         if self._last.value:
             self._last.save(self._last.value)
 
-    def adopt(self, order: pb.Order, shared: Weights) -> None:
-        """End a run: make its last pull, fine-tune each sub-metered home, and score both kinds of model."""
+    def adopt(self, order: pb.Order, models: Weights) -> None:
+        """End a run: make its last pull, fine-tune each home, and score both kinds of model."""
         learner = self._learner_for(order)
-        start = pull_toward(self._own(order), shared, order.pull)
-        households = {id_: learner.personalize(id_, start) for id_ in learner.households}
-        evaluations = {
-            id_: Evaluation(
-                run=order.run,
-                tallies={"shared": learner.tallies(id_, shared), "household": learner.tallies(id_, own.weights)},
-            )
-            for id_, own in households.items()
-        }
-        of_own = unit_free(pooled(each.tallies["household"] for each in evaluations.values()))
-        of_shared = unit_free(pooled(each.tallies["shared"] for each in evaluations.values()))
+        cluster, start = starting_point(learner, wire.order_from(order), models, self._own(order))
+        done = {id_: learner.conclude(order.run, id_, models[cluster], start) for id_ in learner.households}
+        households = {id_: household for id_, (household, _) in done.items()}
+        evaluations = {id_: evaluation for id_, (_, evaluation) in done.items()}
+        scores = learner.final_scores(evaluations.values())
         adopted = Adopted(
             run=order.run,
             recompute_run=order.recompute_run,
             samples=learner.samples,
-            scores=of_own | {f"shared_{name}": score for name, score in of_shared.items()},
+            scores=scores,
             evaluations=evaluations,
         )
-        shared_model = replace(initial_model(_settings(order)), weights=shared, run=order.run)
-        Models(shared_model, households).save(self._model_folder)
+        shared = TASKS[self._task].initial_model(settings_of(order), None).at(RunState(Position(), models))
+        Models(replace(shared, run=order.run), households).save(self._model_folder)
         atomic.write(self._model_folder / "adopted.safetensors", tensorfile.dumps(adopted, {}))
         self.models, self.adopted, self._learner = Models.load(self._model_folder), adopted, None
 
     def _own(self, order: pb.Order) -> Weights | None:
         return self._last.tensors.get("own") if self._last.value and self._last.value.run == order.run else None
 
-    def _learner_for(self, order: pb.Order) -> Disaggregation:
+    def _learner_for(self, order: pb.Order) -> HomesLearner:
         """A run trains on the readings as they were when it began, or when the agent last started."""
         if self._learner is None or self._learner[0] != order.run:
-            self._learner = order.run, Disaggregation(_settings(order), self._history.sub_metered())
+            self._learner = (
+                order.run,
+                TASKS[self._task].learner(settings_of(order), self._history.trainable(self._task)),
+            )
         return self._learner[1]
 
 
-def _settings(order: pb.Order) -> RunSettings:
+def settings_of(order: pb.Order) -> RunSettings:
     try:
         return RunSettings.model_validate_json(order.settings)
     except ValidationError as error:

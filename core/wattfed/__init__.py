@@ -13,13 +13,25 @@ if TYPE_CHECKING:
     from wattfed.disaggregation.disaggregator import disaggregate
     from wattfed.disaggregation.evaluation import evaluate
     from wattfed.errors import WattfedError
+    from wattfed.forecasting.forecaster import forecast
     from wattfed.models import Models
     from wattfed.readings.simulated import simulate
     from wattfed.readings.source import Readings, read
     from wattfed.settings import RunSettings
     from wattfed.training import train
 
-__all__ = ["Models", "Readings", "RunSettings", "WattfedError", "disaggregate", "evaluate", "read", "simulate", "train"]
+__all__ = [
+    "Models",
+    "Readings",
+    "RunSettings",
+    "WattfedError",
+    "disaggregate",
+    "evaluate",
+    "forecast",
+    "read",
+    "simulate",
+    "train",
+]
 
 # Imported on first use: the dashboard API must run without torch, and `wattfed --help` without anything.
 _MODULES = {
@@ -29,6 +41,7 @@ _MODULES = {
     "WattfedError": "errors",
     "disaggregate": "disaggregation.disaggregator",
     "evaluate": "disaggregation.evaluation",
+    "forecast": "forecasting.forecaster",
     "read": "readings.source",
     "simulate": "readings.simulated",
     "train": "training",

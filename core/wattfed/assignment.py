@@ -2,22 +2,31 @@
 
 import os
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 
-from wattfed.disaggregation.days import training_days
-from wattfed.errors import ReadingsError
-from wattfed.readings.intervals import hourly
+import numpy as np
+
+from wattfed.disaggregation.days import clock_hours, training_days
+from wattfed.errors import ReadingsError, SettingsError
+from wattfed.forecasting.series import forecast_days
+from wattfed.readings.home import Home
+from wattfed.readings.households import Household
+from wattfed.readings.intervals import hourly, interval_s
 from wattfed.readings.source import Readings
-from wattfed.settings import RunSettings
+from wattfed.settings import INTERVALS_MINUTES, RunSettings
 
 DEFAULT_AGENTS = 5
+
+
+class NoAppliancesError(ReadingsError):
+    """No home is sub-metered."""
 
 
 @dataclass(frozen=True)
 class Assignment:
     settings: RunSettings
-    """With the appliances filled in, and waiting for every agent that trains."""
+    """With what the readings determine filled in, and waiting for every agent that trains."""
     homes: dict[str, Readings]
     """By agent."""
     trainers: tuple[str, ...]
@@ -26,22 +35,15 @@ class Assignment:
 def assign(
     readings: Readings, settings: RunSettings, agents: int = DEFAULT_AGENTS, held: Mapping[str, str] | None = None
 ) -> Assignment:
-    """Homes go by the `agent` column or by `held`. The rest are dealt over `agents`, sub-metered ones first."""
-    metered = {home.id: home.appliances for home in readings if training_days(hourly(home))}
-    found = sorted({name for names in metered.values() for name in names})
-    appliances = settings.appliances or tuple(found)
-    if not found:
-        raise ReadingsError(
-            "No home has appliance readings, so there is nothing to learn from. "
-            "Add columns such as heating_kwh for the homes that have sub-meters."
-        )
-    if not set(appliances) & set(found):
-        raise ReadingsError(f"The readings have none of the run's appliances. They have {', '.join(found)}.")
-    counts = Counter(name for names in metered.values() for name in names if name in appliances)
+    """Homes go by the `agent` column or by `held`. The rest are dealt over `agents`, those that train first."""
+    settings, able = (_for_forecasts if settings.task == "forecast" else _for_disaggregation)(readings, settings)
+    wanted = settings.clustering and settings.clustering.attribute
+    if wanted and not any(wanted in household.attributes for household in readings.households.values()):
+        raise SettingsError(f"The households table has no column {wanted} to cluster by.")
     ids: dict[str, list[str]] = defaultdict(list)
     held = held or {}
     dealt = len(held)
-    for household in sorted(readings.households.values(), key=lambda household: household.id not in metered):
+    for household in sorted(readings.households.values(), key=lambda household: household.id not in able):
         if settings.algorithm.name == "centralized":
             ids["central"].append(household.id)
         elif agent := household.agent or held.get(household.id):
@@ -49,14 +51,59 @@ def assign(
         else:
             ids[f"agent-{dealt % agents + 1}"].append(household.id)
             dealt += 1
-    trainers = tuple(sorted(agent for agent in ids if any(id_ in metered for id_ in ids[agent])))
+    trainers = tuple(sorted(agent for agent in ids if any(id_ in able for id_ in ids[agent])))
     return Assignment(
-        settings.replace(
-            appliances=appliances, metered_homes=dict(sorted(counts.items())), rounds={"min_agents": len(trainers)}
-        ),
+        settings.replace(rounds={"min_agents": len(trainers)}),
         {agent: readings.only(ids[agent]) for agent in sorted(ids)},
         trainers,
     )
+
+
+def _for_disaggregation(readings: Readings, settings: RunSettings) -> tuple[RunSettings, Set[str]]:
+    """The settings, and the homes that can train."""
+    metered = {home.id: home.appliances for home in readings if training_days(hourly(home))}
+    found = sorted({name for names in metered.values() for name in names})
+    appliances = settings.appliances or tuple(found)
+    if not found:
+        raise NoAppliancesError(
+            "No home has appliance readings, so there is nothing to learn from. "
+            "Add columns such as heating_kwh for the homes that have sub-meters."
+        )
+    if not set(appliances) & set(found):
+        raise ReadingsError(f"The readings have none of the run's appliances. They have {', '.join(found)}.")
+    counts = Counter(name for names in metered.values() for name in names if name in appliances)
+    return settings.replace(appliances=appliances, metered_homes=dict(sorted(counts.items()))), metered.keys()
+
+
+def _for_forecasts(readings: Readings, settings: RunSettings) -> tuple[RunSettings, Set[str]]:
+    intervals_s = {home.id: interval_s(home) for home in readings if forecast_days(hourly(home))}
+    if not intervals_s:
+        raise ReadingsError("No home has two days of readings, so there is nothing to learn from.")
+    coarsest = max(intervals_s, key=lambda id_: intervals_s[id_])
+    own = next(minutes for minutes in INTERVALS_MINUTES if 60 * minutes >= intervals_s[coarsest])
+    if (settings.forecast.interval_minutes or own) < own:
+        raise SettingsError(
+            f"{coarsest} has a reading only every {own} minutes. Set forecast.interval_minutes to that."
+        )
+    return settings.replace(
+        forecast={"interval_minutes": settings.forecast.interval_minutes or own}
+    ), intervals_s.keys()
+
+
+def declared(households: Iterable[Household], attribute: str) -> str | None:
+    """An agent's value of an attribute: the commonest among its homes."""
+    values = sorted(filter(None, (household.attributes.get(attribute) for household in households)))
+    return Counter(values).most_common(1)[0][0] if values else None
+
+
+def weekly_profile(homes: Iterable[Home]) -> list[float]:
+    """The homes' mean import in each hour of the week, for clustering on raw load."""
+    sums = np.zeros((2, 168))
+    for home in map(hourly, homes):
+        known = home.table["total_kwh"].is_not_null().to_numpy()
+        hours = clock_hours(home)[known] % 168
+        sums += [np.bincount(hours, home.table["total_kwh"].drop_nulls(), 168), np.bincount(hours, minlength=168)]
+    return list(np.where(sums[1] > 0, sums[0] / sums[1].clip(min=1), sums[0].sum() / sums[1].sum()))
 
 
 def cores() -> int:

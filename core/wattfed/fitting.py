@@ -50,10 +50,13 @@ def loaded(build: Callable[[RunSettings], Built], settings: RunSettings, weights
     return network
 
 
-def fine_tuning(settings: RunSettings, household: str) -> tuple[LocalWork, TrainingSettings]:
+def fine_tuning(settings: RunSettings, household: str, *, last: bool) -> tuple[LocalWork, TrainingSettings]:
+    """A household's model is fine-tuned, scored on its held-out data, and then briefly tuned on that data too."""
     training = settings.training
-    work = LocalWork(range(training.household_epochs), seed_from(settings.seed, "household", household))
-    return work, training.model_copy(update={"learning_rate": training.household_learning_rate})
+    epochs = training.household_epochs // 3 if last else training.household_epochs
+    rate = training.household_learning_rate / (2 if last else 1)
+    work = LocalWork(range(epochs), seed_from(settings.seed, "household", household, last))
+    return work, training.model_copy(update={"learning_rate": rate})
 
 
 def fit(

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from os import PathLike
 from pathlib import Path
 
@@ -11,14 +11,17 @@ import numpy as np
 from pydantic import BaseModel
 
 from wattfed import atomic, tensorfile
-from wattfed.errors import StateError
+from wattfed.errors import SettingsError, StateError
 from wattfed.federation.learner import Weights
+from wattfed.federation.state import RunState
 from wattfed.settings import RunSettings
+from wattfed.vocabulary import TaskName
 
 Layout = tuple[tuple[str, tuple[int, ...]], ...]
 """The name and shape of each tensor, in the order of the flat vector."""
 
 SHARED_FILE = "shared.safetensors"
+_CLUSTERS = "clusters"
 STARTER = "starter"
 STARTER_FOLDER = Path(__file__).with_name("starter")
 
@@ -53,6 +56,17 @@ class Model:
     weights: Weights
     run: str | None = None
     card: Card | None = None
+    clusters: tuple[Weights, ...] = ()
+    """Each cluster's weights, if there are several. `weights` is then their mean."""
+
+    def at(self, state: RunState) -> "Model":
+        """With the weights of a run's state."""
+        return replace(self, weights=state.shared, clusters=tuple(state.models) if len(state.models) > 1 else ())
+
+    @property
+    def rows(self) -> Weights:
+        """As `RunState.models`."""
+        return np.stack(self.clusters or [self.weights])
 
     def tensors(self) -> dict[str, Weights]:
         """Views into `weights`."""
@@ -63,7 +77,7 @@ class Model:
         header = _Header(
             settings=self.settings, layout=self.layout, run=self.run, card=self.card, households=households or {}
         )
-        return tensorfile.dumps(header, self.tensors())
+        return tensorfile.dumps(header, self.tensors() | ({_CLUSTERS: self.rows} if self.clusters else {}))
 
     @classmethod
     def from_bytes(cls, content: bytes, source: object) -> "Model":
@@ -71,17 +85,18 @@ class Model:
 
 
 def _model(header: _Header, tensors: dict[str, Weights]) -> Model:
+    clusters = tuple(tensors.pop(_CLUSTERS, ()))
     if dict(header.layout) != {name: tensor.shape for name, tensor in tensors.items()}:
         raise StateError("A model file is damaged: its tensors do not match its layout.")
     weights = np.concatenate([tensors[name].ravel() for name, _ in header.layout], dtype=np.float32)
-    return Model(header.settings, header.layout, weights, header.run, header.card)
+    return Model(header.settings, header.layout, weights, header.run, header.card, clusters)
 
 
 @dataclass(frozen=True)
 class HouseholdModel:
     weights: Weights
-    appliances: tuple[str, ...]
-    """Those that the home metered. For the others, the shared model knows better."""
+    appliances: tuple[str, ...] = ()
+    """For disaggregation: those that the home metered. For the others, the shared model knows better."""
 
 
 @dataclass(frozen=True)
@@ -90,6 +105,11 @@ class Models:
 
     shared: Model
     households: Mapping[str, HouseholdModel] = field(default_factory=dict)
+
+    def of_task(self, task: TaskName) -> "Models":
+        if self.shared.settings.task != task:
+            raise SettingsError(f"That model was trained to {self.shared.settings.task}. Train one with --task {task}.")
+        return self
 
     def save(self, folder: str | PathLike[str]) -> None:
         """The shared file is written last and names the others, so an interrupted save leaves the old set."""
@@ -107,8 +127,10 @@ class Models:
                 path.unlink()
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> "Models":
+    def load(cls, path: "Models | str | PathLike[str]") -> "Models":
         """Open a model folder, one exported file, or `starter`, the model that comes with the package."""
+        if isinstance(path, Models):
+            return path
         path = STARTER_FOLDER if str(path) == STARTER else Path(path)
         path = path / SHARED_FILE if path.is_dir() else path
         header, tensors = tensorfile.read(path, _Header)

@@ -1,17 +1,23 @@
 """What an agent publishes to the API for a household that opts in."""
 
 import hashlib
-from collections.abc import Sized
-from typing import Annotated, Literal, Self
+from collections.abc import Sequence, Sized
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, StringConstraints, model_validator
 
-from wattfed.disaggregation.metrics import Tally
+from wattfed.disaggregation.metrics import Metrics, Tally, metrics_of, pooled
+from wattfed.forecasting.metrics import ForecastFigures, mean_over
 from wattfed.vocabulary import MAX_APPLIANCES, PartName, Resolution, Share, Zone
 
 ModelKind = Literal["shared", "household"]
+ForecastKind = Annotated[str, StringConstraints(pattern="^(shared|household|yesterday|mean_28_days)$")]
 RunId = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]{1,32}$")]
 Column = Annotated[list[Annotated[float, Field(ge=0, le=1e12)] | None], Field(max_length=750)]
+Starts = Annotated[
+    list[Annotated[int, Field(ge=0, le=2**32)]],
+    Field(min_length=1, max_length=750, description="Unix time, ascending."),
+]
 Parts = Annotated[dict[PartName, Column], Field(max_length=MAX_APPLIANCES + 1)]
 
 
@@ -30,7 +36,8 @@ class Holdings(BaseModel, frozen=True):
     """What the server has of a household, so that the agent sends only what differs."""
 
     pages: dict[str, str] = Field(description="The digest of each page, by `resolution/month`.")
-    metrics_run: str | None
+    forecast: str | None = Field(description="The digest of the forecast.")
+    evaluated_runs: list[str]
 
 
 class Page(BaseModel, frozen=True, extra="forbid"):
@@ -40,9 +47,7 @@ class Page(BaseModel, frozen=True, extra="forbid"):
     month: str = Field(pattern=r"^[0-9]{4}-(0[1-9]|1[0-2])$", description="On the household's calendar.")
     run: RunId
     model: ModelKind
-    starts: list[Annotated[int, Field(ge=0, le=2**32)]] = Field(
-        min_length=1, max_length=750, description="Unix time, ascending."
-    )
+    starts: Starts
     total_kwh: Column
     load_kwh: Column
     hours_covered: list[Annotated[int, Field(ge=0, le=750)]]
@@ -56,10 +61,7 @@ class Page(BaseModel, frozen=True, extra="forbid"):
         columns += [column for parts in (self.appliances, self.lows, self.highs) for column in parts.values()]
         if self.lows.keys() != self.highs.keys():
             raise ValueError("lows and highs must name the same parts")
-        if any(len(column) != len(self.starts) for column in columns):
-            raise ValueError("every column must be as long as starts")
-        if self.starts != sorted(set(self.starts)):
-            raise ValueError("starts must ascend")
+        _check_rows(self.starts, columns)
         return self
 
     @property
@@ -67,12 +69,54 @@ class Page(BaseModel, frozen=True, extra="forbid"):
         return f"{self.resolution}/{self.month}"
 
 
-def digest(page_json: str) -> str:
-    return hashlib.sha256(page_json.encode()).hexdigest()[:32]
+class Forecast(BaseModel, frozen=True, extra="forbid"):
+    """A household's next forecast, in columns. Its origin is the first start."""
+
+    run: RunId
+    model: ModelKind
+    starts: Starts
+    forecast_kwh: Column
+    p10_kwh: Column
+    p90_kwh: Column
+
+    @model_validator(mode="after")
+    def _rectangular(self) -> Self:
+        _check_rows(self.starts, [self.forecast_kwh, self.p10_kwh, self.p90_kwh])
+        return self
+
+
+def _check_rows(starts: list[int], columns: Sequence[Sized]) -> None:
+    if any(len(column) != len(starts) for column in columns):
+        raise ValueError("every column must be as long as starts")
+    if starts != sorted(set(starts)):
+        raise ValueError("starts must ascend")
+
+
+def digest(content: str) -> str:
+    return hashlib.sha256(content.encode()).hexdigest()[:32]
 
 
 class Evaluation(BaseModel, frozen=True, extra="forbid"):
     """A household's errors on its held-out weeks. They are in kWh and by appliance, so need sharing by the hour."""
 
     run: RunId
-    tallies: dict[ModelKind, Annotated[dict[PartName, Tally], Field(max_length=MAX_APPLIANCES)]]
+    tallies: dict[ModelKind, Annotated[dict[PartName, Tally], Field(max_length=MAX_APPLIANCES)]] = {}
+    forecasts: dict[ForecastKind, ForecastFigures] = {}
+
+
+class Performance(BaseModel, frozen=True):
+    """Errors in kWh on held-out data, over the households that were evaluated."""
+
+    households: int = 0
+    models: dict[ModelKind, Metrics] = Field({}, description="For disaggregation: pooled, and by appliance.")
+    forecasts: dict[ForecastKind, ForecastFigures] = Field({}, description="For forecasts: the mean over households.")
+
+    @classmethod
+    def of(cls, evaluations: Sequence[Evaluation]) -> Self:
+        kinds: tuple[ModelKind, ...] = get_args(ModelKind)
+        tallies = {kind: pooled(each.tallies.get(kind, {}) for each in evaluations) for kind in kinds}
+        return cls(
+            households=sum(any(each.tallies.values()) or bool(each.forecasts) for each in evaluations),
+            models={kind: metrics_of(total) for kind, total in tallies.items() if total},
+            forecasts=mean_over(each.forecasts for each in evaluations),
+        )

@@ -1,20 +1,25 @@
 """A run's settings: one validated model, the same in TOML, in Python and in `POST /v1/runs`."""
 
+import math
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
 
 from wattfed.errors import SettingsError, explain
 from wattfed.federation.baselines import Centralized, LocalOnly
+from wattfed.federation.clustering import Clustering
 from wattfed.federation.fedavg import FedAvg
 from wattfed.federation.fedprox import FedProx
 from wattfed.federation.l2gd import L2GD
 from wattfed.federation.rounds import Federation, Guards
-from wattfed.vocabulary import MAX_APPLIANCES, ApplianceName
+from wattfed.presets import PAPER_ALGORITHM, PAPER_ALGORITHM_SETTINGS, PRESETS
+from wattfed.vocabulary import MAX_APPLIANCES, ApplianceName, TaskName
 
+IntervalMinutes = Literal[5, 10, 15, 20, 30, 60]
+INTERVALS_MINUTES: tuple[int, ...] = get_args(IntervalMinutes)
 AnyAlgorithm = Annotated[L2GD | FedAvg | FedProx | LocalOnly | Centralized, Field(discriminator="name")]
 
 
@@ -23,7 +28,7 @@ class _Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
 
 
 class ModelSettings(_Section, frozen=True):
-    name: Literal["compact", "seq2seq", "bilstm", "gru"] = "compact"
+    name: Literal["compact", "seq2seq", "bilstm", "gru", "residual", "lstm"] = "compact"
     layers: int = Field(5, ge=1, le=8)
     units: int = Field(64, ge=1, le=256)
     weather: bool = Field(True, description="Whether temperature and humidity are inputs.")
@@ -34,11 +39,12 @@ class TrainingSettings(_Section, frozen=True):
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: int = Field(64, ge=1, le=65536)
     min_batches: int = Field(8, ge=1, description="An agent with little data makes its batches smaller.")
-    bill_weight: float = Field(0.3, ge=0, le=100, description="The weight of the error over several days.")
-    poisson_weight: float = Field(0.3, ge=0, le=100, description="The weight of the term that learns means.")
+    bill_weight: float = Field(0.2, ge=0, le=100, description="The weight of the error over several days.")
+    poisson_weight: float = Field(0.2, ge=0, le=100, description="The weight of the term that learns means.")
+    household_noise: float = Field(0.15, ge=0, le=10, description="Added to the features in fine-tuning.")
     remix: bool = Field(True, description="Whether agents make new homes out of their own homes' appliances.")
     household_learning_rate: float = Field(0.002, gt=0, le=1)
-    household_epochs: int = Field(40, ge=0, le=1000, description="Fine-tuning on each sub-metered home.")
+    household_epochs: int = Field(40, ge=0, le=1000, description="Fine-tuning on each home.")
     holdout_every_weeks: int = Field(10, ge=0, description="One week in this many is held out; 0 for none.")
 
 
@@ -48,21 +54,30 @@ class RoundSettings(_Section, frozen=True):
     quorum: float = Field(0.5, gt=0, le=1, description="The share of its agents that a round needs to close.")
 
 
-_PAPER: dict[str, Any] = {
-    "epochs": 45,
-    "model": {"name": "seq2seq", "layers": 5, "units": 128},
-    "training": {
-        "learning_rate": 0.001,
-        "schedule": "constant",
-        "min_batches": 1,
-        "bill_weight": 0,
-        "poisson_weight": 0,
-        "remix": False,
-        "household_epochs": 0,
-    },
-    "rounds": {"deadline_s": 900},
-}
-_PAPER_ALGORITHMS: dict[str, dict[str, Any]] = {"l2gd": {"p": 0.33, "momentum": 0}, "fedprox": {"mu": 1e-4}}
+class ForecastSettings(_Section, frozen=True):
+    interval_minutes: IntervalMinutes | None = Field(
+        None, description="`train` and `up` take the data's own; a deployment takes the last run's, or an hour."
+    )
+    horizon_hours: float = Field(6, gt=0, le=48)
+    history_hours: float = Field(72, gt=0, le=24 * 28, description="What the LSTM reads.")
+    future_weather: bool = Field(False, description="Whether the weather of the hours predicted is an input.")
+    holdout_last: float = Field(0, ge=0, lt=1, description="Hold out this share of the time, in place of weeks.")
+
+    @property
+    def step_s(self) -> int:
+        return 60 * (self.interval_minutes or 60)
+
+    @property
+    def steps_per_day(self) -> int:
+        return 86_400 // self.step_s
+
+    @property
+    def horizon_steps(self) -> int:
+        return math.ceil(self.horizon_hours * 3600 / self.step_s)
+
+    @property
+    def history_steps(self) -> int:
+        return math.ceil(self.history_hours * 3600 / self.step_s)
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -77,10 +92,12 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class RunSettings(_Section, frozen=True):
-    task: Literal["disaggregate"] = "disaggregate"
-    preset: Literal["default", "paper"] = Field("default", description="Supplies whatever is not given.")
+    task: TaskName = "disaggregate"
+    preset: Literal["default", "paper", "paper-one-step"] = Field(
+        "default", description="Supplies whatever is not given."
+    )
     seed: int = Field(0, ge=0, lt=2**53)
-    epochs: int = Field(120, ge=1, le=100_000, description="The run's budget: local epochs of each agent.")
+    epochs: int = Field(80, ge=1, le=100_000, description="The run's budget: local epochs of each agent.")
     appliances: tuple[ApplianceName, ...] = Field(
         (), max_length=MAX_APPLIANCES, description="`train` and `up` take them from the readings if not given."
     )
@@ -99,22 +116,28 @@ class RunSettings(_Section, frozen=True):
     training: TrainingSettings = TrainingSettings()
     rounds: RoundSettings = RoundSettings()
     guards: Guards = Guards()
+    forecast: ForecastSettings = ForecastSettings()
+    clustering: Clustering | None = None
 
     @model_validator(mode="before")
     @classmethod
     def _apply_preset(cls, given: Any) -> Any:
         if not isinstance(given, Mapping):
             return given
-        given = merged({"algorithm": {"name": "l2gd"}}, given)
-        if given.get("preset") != "paper":
-            return given
-        name = given["algorithm"]["name"] if isinstance(given["algorithm"], Mapping) else None
-        return merged(_PAPER | {"algorithm": {"name": name, **_PAPER_ALGORITHMS.get(str(name), {})}}, given)
+        task, preset = str(given.get("task", "disaggregate")), str(given.get("preset", "default"))
+        usual = "l2gd" if preset == "default" else PAPER_ALGORITHM.get(task)
+        name = given["algorithm"].get("name", usual) if isinstance(given.get("algorithm"), Mapping) else usual
+        algorithm = {"name": name, **({} if preset == "default" else PAPER_ALGORITHM_SETTINGS.get(str(name), {}))}
+        return merged(PRESETS.get((task, preset), {}) | {"algorithm": algorithm}, given)
 
     @model_validator(mode="after")
-    def _distinct_appliances(self) -> Self:
+    def _consistent(self) -> Self:
         if len(set(self.appliances)) < len(self.appliances):
             raise ValueError("appliances: each may be named only once")
+        if (self.task, self.preset) not in PRESETS:
+            raise ValueError(f"preset: {self.preset} is not one for the task {self.task}")
+        if (self.model.name in {"residual", "lstm"}) != (self.task == "forecast"):
+            raise ValueError(f"model: {self.model.name} is not one for the task {self.task}")
         return self
 
     @classmethod
@@ -136,4 +159,6 @@ class RunSettings(_Section, frozen=True):
 
     @property
     def federation(self) -> Federation:
-        return Federation(self.algorithm, self.seed, self.epochs, self.training.learning_rate, self.guards)
+        return Federation(
+            self.algorithm, self.seed, self.epochs, self.training.learning_rate, self.guards, self.clustering
+        )

@@ -4,28 +4,30 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import torch
 
-from wattfed.assignment import DEFAULT_AGENTS, assign, cores, threads_each
-from wattfed.disaggregation.metrics import Metrics, Tally, metrics_of, pooled
-from wattfed.disaggregation.task import Disaggregation, initial_model
-from wattfed.errors import SettingsError
-from wattfed.federation.algorithm import pull_toward
+from wattfed.assignment import DEFAULT_AGENTS, Assignment, assign, cores, declared, threads_each, weekly_profile
+from wattfed.errors import ReadingsError, SettingsError
+from wattfed.federation import clustering
 from wattfed.federation.learner import Weights
-from wattfed.federation.rounds import Position, RefusedUpdateError, Round, RoundRecord, RunState, take_part
+from wattfed.federation.rounds import RefusedUpdateError, Round, RoundRecord, starting_point, take_part
+from wattfed.federation.state import Cluster, Position, RunState
 from wattfed.models import HouseholdModel, Models
-from wattfed.progress import Progress, silent
+from wattfed.progress import Progress, counted, silent
 from wattfed.readings.source import Readings
+from wattfed.results import Evaluation, Performance
 from wattfed.settings import RunSettings
+from wattfed.tasks import TASKS, HomesLearner
 
 
 @dataclass(frozen=True)
 class Trained(Models):
     rounds: list[RoundRecord] = field(default_factory=list)
-    metrics: dict[str, Metrics] = field(default_factory=dict)
-    """Of the `shared` and the `household` models, on the held-out weeks. Empty if none were held out."""
+    clusters: list[Cluster] = field(default_factory=list)
+    performance: Performance = field(default_factory=Performance)
+    """On held-out data. Empty if none was held out."""
 
 
 def train(
@@ -35,47 +37,57 @@ def train(
     agents: int = DEFAULT_AGENTS,
     progress: Progress = silent,
 ) -> Trained:
-    """Train a shared model, and a household model for each sub-metered home. Uses a GPU if there is one."""
+    """Train a shared model, and a model for each household that has the data. Uses a GPU if there is one."""
     assignment = assign(readings, settings or RunSettings(), agents)
-    settings = assignment.settings
-    learners = {name: Disaggregation(settings, assignment.homes[name]) for name in assignment.trainers}
-    model = initial_model(settings, Models.load(settings.start_from).shared if settings.start_from else None)
-    state = RunState(Position(roster={name: learner.samples for name, learner in learners.items()}), model.weights)
+    settings, task = assignment.settings, TASKS[assignment.settings.task]
+    model = task.initial_model(settings, Models.load(settings.start_from).shared if settings.start_from else None)
+    candidates = {name: task.learner(settings, assignment.homes[name]) for name in assignment.trainers}
+    learners = {name: learner for name, learner in candidates.items() if learner.samples}
+    if not learners:
+        raise ReadingsError("No home has enough readings to train on.")
+    roster = {name: learner.samples for name, learner in learners.items()}
+    state = _clustered(assignment, RunState(Position(roster=roster), model.weights[None]))
     own: dict[str, Weights] = {}
     rounds = []
-    with _workers(len(learners)) as pool:
+    with _workers(len(assignment.trainers)) as pool:
         while state.position.epochs < settings.epochs:
             progress("Training", state.position.epochs, settings.epochs)
             state, record = _play_round(pool, settings, learners, own, state)
             rounds.append(record)
         progress("Training", settings.epochs, settings.epochs)
 
-        def personalize(agent: str, household: str) -> tuple[str, HouseholdModel]:
-            start = pull_toward(own.get(agent), state.shared, state.position.pull)
-            return household, learners[agent].personalize(household, start)
+        def conclude(agent: str, id_: str) -> tuple[HouseholdModel, Evaluation]:
+            learner = learners[agent]
+            cluster, start = starting_point(learner, state.closing_order(agent), state.models, own.get(agent))
+            return learner.conclude("local", id_, state.models[cluster], start)
 
-        jobs = [pool.submit(personalize, name, id_) for name in learners for id_ in learners[name].households]
-        households: dict[str, HouseholdModel] = {}
-        for job in jobs:
-            households.update([job.result()])
-            progress("Fine-tuning homes", len(households), len(jobs))
-    tallies: dict[str, list[dict[str, Tally]]] = {"shared": [], "household": []}
-    for learner in learners.values():
-        for id_ in learner.households:
-            tallies["shared"].append(learner.tallies(id_, state.shared))
-            tallies["household"].append(learner.tallies(id_, households[id_].weights))
-    metrics = {kind: metrics_of(total) for kind, each in tallies.items() if (total := pooled(each))}
-    return Trained(replace(model, weights=state.shared), households, rounds, metrics)
+        jobs = {id_: pool.submit(conclude, name, id_) for name in learners for id_ in learners[name].households}
+        done = {id_: jobs[id_].result() for id_ in counted(jobs, "Fine-tuning homes", progress)}
+    households = {id_: household for id_, (household, _) in done.items()}
+    performance = Performance.of([evaluation for _, evaluation in done.values()])
+    return Trained(model.at(state), households, rounds, state.position.clusters(), performance)
+
+
+def _clustered(assignment: Assignment, state: RunState) -> RunState:
+    """The ways to cluster that need no training first."""
+    wanted, agents = assignment.settings.clustering, state.position.roster
+    if wanted and wanted.attribute:
+        values = {a: declared(assignment.homes[a].households.values(), wanted.attribute) for a in agents}
+        return state.split(*clustering.by_attribute(values))
+    if wanted and wanted.by == "load":
+        profiles = {agent: weekly_profile(assignment.homes[agent]) for agent in agents}
+        return state.split(clustering.by_load(profiles, wanted.k, assignment.settings.seed))
+    return state
 
 
 def _play_round(
-    pool: Executor, settings: RunSettings, learners: dict[str, Disaggregation], own: dict[str, Weights], state: RunState
+    pool: Executor, settings: RunSettings, learners: dict[str, HomesLearner], own: dict[str, Weights], state: RunState
 ) -> tuple[RunState, RoundRecord]:
     started = time.monotonic()
     federation = settings.federation
     round_ = Round(federation, state)
     parts = pool.map(
-        lambda name: take_part(federation, name, learners[name], round_.order, state.shared, own.get(name)),
+        lambda name: take_part(federation, name, learners[name], round_.order(name), state.models, own.get(name)),
         round_.plan.agents,
     )
     for name, (own[name], update) in zip(round_.plan.agents, parts, strict=True):
@@ -83,7 +95,7 @@ def _play_round(
             round_.add(name, update)
         except RefusedUpdateError as error:
             raise SettingsError(f"Training diverged on {name}: {error}. Lower the learning rate.") from error
-    traffic = state.shared.nbytes * len(round_.plan.agents)
+    traffic = state.models[0].nbytes * len(round_.plan.agents)
     return round_.close(), round_.record(traffic, traffic, time.monotonic() - started)
 
 
@@ -92,9 +104,8 @@ def _workers(agents: int) -> Iterator[Executor]:
     """Agents train side by side, each on its share of the cores. torch releases the GIL while it computes."""
     threads, before = threads_each(agents), torch.get_num_threads()
     torch.set_num_threads(threads)
-    pool = ThreadPoolExecutor(
-        min(agents, 8, cores() // threads), initializer=torch.set_num_threads, initargs=(threads,)
-    )
+    workers = min(8, cores() // threads)
+    pool = ThreadPoolExecutor(workers, initializer=torch.set_num_threads, initargs=(threads,))
     try:
         yield pool
     finally:

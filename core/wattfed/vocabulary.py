@@ -10,6 +10,8 @@ from pydantic import AfterValidator, StringConstraints
 
 Resolution = Literal["month", "day", "hour"]
 Share = Literal["none", "month", "day", "hour"]
+TaskName = Literal["disaggregate", "forecast"]
+TASK_NAMES: tuple[TaskName, ...] = get_args(TaskName)
 RESOLUTIONS: tuple[Resolution, ...] = get_args(Resolution)
 SHARES: tuple[Share, ...] = get_args(Share)
 

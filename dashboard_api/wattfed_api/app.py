@@ -8,7 +8,7 @@ from wattfed.store.database import Database
 from wattfed.store.signals import Signals
 from wattfed_api import problems
 from wattfed_api.monitoring import RequestTimer, create_registry
-from wattfed_api.routes import agents, breakdowns, health, households, publishing, runs, tokens
+from wattfed_api.routes import agents, breakdowns, forecasts, health, households, publishing, runs, tokens
 from wattfed_api.settings import ApiSettings
 
 MAX_REQUEST_BYTES = 16 << 20
@@ -28,6 +28,6 @@ def create_app(settings: ApiSettings, database: Database) -> FastAPI:
     app.state.registry = create_registry(database, app.state.signals)
     app.add_middleware(RequestTimer, registry=app.state.registry)
     problems.install(app)
-    for routes in (runs, agents, households, breakdowns, tokens, publishing, health):
+    for routes in (runs, agents, households, breakdowns, forecasts, tokens, publishing, health):
         app.include_router(routes.router)
     return app

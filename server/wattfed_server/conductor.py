@@ -9,15 +9,18 @@ from dataclasses import replace
 import sqlalchemy as sa
 import structlog
 
-from wattfed.disaggregation.task import initial_model
 from wattfed.errors import SettingsError, WattfedError
-from wattfed.federation.rounds import NO_ANSWER, Order, Position, Round, RoundRecord, RunState, closing_order
+from wattfed.federation.clustering import by_attribute
+from wattfed.federation.rounds import NO_ANSWER, Round, RoundRecord
+from wattfed.federation.state import Position, RunState
 from wattfed.models import Model
-from wattfed.rpc import wire
+from wattfed.rpc.v1 import coordinator_pb2 as pb
 from wattfed.store import agents, runs
 from wattfed.store.database import DatabaseError
 from wattfed.store.runs import Run, RunEndedError
 from wattfed.store.signals import Signals
+from wattfed.tasks import TASKS
+from wattfed.vocabulary import TaskName
 from wattfed_server.lobby import Lobby, Posting
 from wattfed_server.writer import Writer
 
@@ -28,7 +31,7 @@ POLL_S = 0.5
 class Conductor:
     """Holds nothing that a restart would miss: each round is planned from what the last one committed."""
 
-    def __init__(self, task: str, lobby: Lobby, writer: Writer, signals: Signals) -> None:
+    def __init__(self, task: TaskName, lobby: Lobby, writer: Writer, signals: Signals) -> None:
         self._task, self._lobby, self._write, self._signals = task, lobby, writer, signals
         self._final: Posting | None = None
         self._idle: set[str] = set()
@@ -70,27 +73,41 @@ class Conductor:
 
     async def _begin(self, run: Run) -> tuple[Model, RunState]:
         start = await self._write(runs.starting_model, run)
-        model = await asyncio.to_thread(initial_model, run.settings, start)
-        state = await self._gather(run, RunState(Position(), model.weights), run.settings.rounds.min_agents)
+        model = await asyncio.to_thread(TASKS[self._task].initial_model, run.settings, start)
+        state = await self._gather(run, RunState(Position(), model.weights[None]), run.settings.rounds.min_agents)
+        if run.settings.clustering and run.settings.clustering.attribute:
+            values = {agent: self._declared(run, agent) for agent in state.position.roster}
+            if not any(values.values()):
+                raise SettingsError(
+                    f"No agent declares {run.settings.clustering.attribute}. Start them with --declare."
+                )
+            state = state.split(*by_attribute(values))
         await self._write(runs.commit, run, model, state, None)
         return model, state
 
     async def _gather(self, run: Run, state: RunState, needed: int) -> RunState:
-        while len((state := self._with_roster(state, {})).position.roster) < needed:
+        while len((state := self._with_roster(run, state, {})).position.roster) < needed:
             count = len(state.position.roster)
-            await self._wait(run, f"Waiting for agents with appliance readings: {count} of {needed} are connected.")
+            await self._wait(run, f"Waiting for agents that can train: {count} of {needed} are connected.")
         return state
 
-    def _with_roster(self, state: RunState, before: dict[str, int]) -> RunState:
+    def _with_roster(self, run: Run, state: RunState, before: dict[str, int]) -> RunState:
         """Agents join between rounds, and leave only by revocation or by having nothing to train on."""
         gone = self._idle | self._lobby.revoked
-        roster = {name: n for name, n in (before | self._lobby.trainers()).items() if name not in gone}
-        return replace(state, position=state.position.model_copy(update={"roster": roster}))
+        roster = {name: n for name, n in (before | self._lobby.trainers(self._task)).items() if name not in gone}
+        # One that declares a known value joins that cluster. Any other newcomer chooses for itself.
+        names = state.position.cluster_names
+        known = {agent: names.index(value) for agent in roster if (value := self._declared(run, agent)) in names}
+        return state.with_position(roster=roster, labels=known | state.position.labels)
+
+    def _declared(self, run: Run, agent: str) -> str | None:
+        seat, wanted = self._lobby.seats.get(agent), run.settings.clustering
+        return seat.attributes.get(wanted.attribute) if seat and wanted and wanted.attribute else None
 
     async def _play(self, run: Run, state: RunState) -> tuple[RunState, RoundRecord]:
         started, limits = time.monotonic(), run.settings.rounds
         round_ = Round(run.settings.federation, state)
-        posting = replace(_posting(run, round_.order, state), round=round_, answers=round_.answers)
+        posting = replace(_posting(run, state), round=round_, answers=round_.answers)
         deadline = started + limits.deadline_s * round_.plan.epochs
         self._lobby.post(posting)
         try:
@@ -100,7 +117,7 @@ class Conductor:
                 overdue = time.monotonic() > deadline or missing <= self._lobby.absent
                 if overdue and round_.counted >= quorum:
                     break
-                shortfall = f"Round {round_.order.round} has {round_.counted} of the {quorum} updates that it needs."
+                shortfall = f"Round {round_.number} has {round_.counted} of the {quorum} updates that it needs."
                 await self._wait(run, f"{shortfall} Missing: {_some(missing)}." if overdue else None)
         finally:
             self._lobby.withdraw(posting)
@@ -108,16 +125,16 @@ class Conductor:
         self._idle |= posting.idle
         if not round_.counted:
             reasons = {answer.problem or "" for answer in posting.answers.values()} or {"its agents were revoked"}
-            raise SettingsError(f"No update could be used in round {round_.order.round}: {_some(reasons)}.")
+            raise SettingsError(f"No update could be used in round {round_.number}: {_some(reasons)}.")
         record = round_.record(posting.bytes_down, posting.bytes_up, time.monotonic() - started)
-        return self._with_roster(round_.close(), state.position.roster), record
+        return self._with_roster(run, await asyncio.to_thread(round_.close), state.position.roster), record
 
     async def _hand_out(self, run: Run, state: RunState) -> None:
         """The run is finished once agents have applied the model and published, so results are there to read."""
         await self._post_final_model()
         assert self._final is not None
         awaited = {*state.position.roster, *self._lobby.seats}
-        allowed_s = run.settings.rounds.deadline_s * max(run.settings.training.household_epochs, 1)
+        allowed_s = run.settings.rounds.deadline_s * (1 + run.settings.training.household_epochs / 10)
         deadline = time.monotonic() + allowed_s
         while awaited - self._final.answers.keys() - self._lobby.absent - self._lobby.revoked:
             if time.monotonic() > deadline:
@@ -128,13 +145,13 @@ class Conductor:
     async def _post_final_model(self) -> None:
         """It stays posted, so an agent that joins later gets it at once."""
         run = await self._write(runs.latest_trained, self._task)
-        if run is None or (self._final and self._final.order.run == run.id):
+        if run is None or (self._final and self._final.run.run == run.id):
             return
         checkpoint = await self._write(runs.checkpoint, run.id)
         assert checkpoint is not None
-        posting = _posting(run, closing_order(checkpoint[1].position), checkpoint[1])
+        posting = _posting(run, checkpoint[1])
         if recomputing := await self._write(runs.latest_trained, self._task, recomputing=True):
-            posting.order.recompute_run = recomputing.id
+            posting.run.recompute_run = recomputing.id
         if self._final:
             self._lobby.withdraw(self._final)
         self._final = posting
@@ -149,8 +166,8 @@ class Conductor:
             self._checked_at = time.monotonic()
 
 
-def _posting(run: Run, order: Order, state: RunState) -> Posting:
-    return Posting(wire.order_message(run.id, run.settings.model_dump_json(), order), wire.encode(state.shared))
+def _posting(run: Run, state: RunState) -> Posting:
+    return Posting(pb.Order(run=run.id, settings=run.settings.model_dump_json()), state)
 
 
 def _commit(connection: sa.Connection, run: Run, model: Model, state: RunState, record: RoundRecord) -> None:

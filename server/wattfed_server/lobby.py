@@ -5,7 +5,10 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from wattfed.federation.learner import Weights
 from wattfed.federation.rounds import Answer, Round
+from wattfed.federation.state import RunState
+from wattfed.rpc import wire
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 
 
@@ -13,8 +16,9 @@ from wattfed.rpc.v1 import coordinator_pb2 as pb
 class Posting:
     """An order with its shared model. One without a round hands out a finished model, to everyone."""
 
-    order: pb.Order
-    weights: bytes
+    run: pb.Order
+    """The fields that are the same for every agent."""
+    state: RunState
     round: Round | None = None
     answers: dict[str, Answer] = field(default_factory=dict)
     idle: set[str] = field(default_factory=set)
@@ -25,10 +29,25 @@ class Posting:
     def is_for(self, agent: str) -> bool:
         return self.round is None or agent in self.round.plan.agents
 
+    @property
+    def key(self) -> tuple[str, int]:
+        return self.run.run, self.state.position.rounds + 1
+
+    def models_for(self, agent: str) -> Weights:
+        """A member trains its own cluster's model. Anyone else may need to try them all."""
+        cluster = self.state.position.cluster_of(agent)
+        return self.state.models if self.round is None or cluster is None else self.state.models[cluster, None]
+
+    def order_for(self, agent: str) -> pb.Order:
+        order = self.round.order(agent) if self.round else self.state.closing_order(agent)
+        return wire.order_message(self.run, order, len(self.models_for(agent)))
+
 
 @dataclass
 class Seat:
-    samples: int
+    samples: dict[str, int]
+    """By task."""
+    attributes: dict[str, str]
     orders: asyncio.Queue[pb.Order | None] = field(default_factory=asyncio.Queue)
     """None ends the agent's stream."""
 
@@ -45,18 +64,18 @@ class Lobby:
         self.changed = asyncio.Event()
 
     @contextmanager
-    def seated(self, agent: str, samples: int) -> Iterator[Seat]:
+    def seated(self, agent: str, seat: Seat) -> Iterator[None]:
         """An agent's newest connection replaces any other, which may be dead without our knowing."""
         self.dismiss([agent])
-        seat = self.seats[agent] = Seat(samples)
+        self.seats[agent] = seat
         self.absent.discard(agent)
         self.revoked.discard(agent)
         for posting in sorted(self._postings.values(), key=lambda posting: posting.round is not None):
             if posting.is_for(agent) and (posting.round is None or agent not in posting.answers):
-                seat.orders.put_nowait(posting.order)
+                seat.orders.put_nowait(posting.order_for(agent))
         self.notify()
         try:
-            yield seat
+            yield
         finally:
             if self.seats.get(agent) is seat:
                 del self.seats[agent]
@@ -65,17 +84,17 @@ class Lobby:
         for agent in self.seats.keys() & agents:
             self.seats.pop(agent).orders.put_nowait(None)
 
-    def trainers(self) -> dict[str, int]:
-        return {agent: seat.samples for agent, seat in self.seats.items() if seat.samples}
+    def trainers(self, task: str) -> dict[str, int]:
+        return {agent: seat.samples[task] for agent, seat in self.seats.items() if seat.samples.get(task)}
 
     def post(self, posting: Posting) -> None:
-        self._postings[posting.order.run, posting.order.round] = posting
+        self._postings[posting.key] = posting
         for agent in posting.round.plan.agents if posting.round else self.seats:
             if seat := self.seats.get(agent):
-                seat.orders.put_nowait(posting.order)
+                seat.orders.put_nowait(posting.order_for(agent))
 
     def withdraw(self, posting: Posting) -> None:
-        self._postings.pop((posting.order.run, posting.order.round), None)
+        self._postings.pop(posting.key, None)
 
     def find(self, agent: str, run: str, round_: int) -> Posting | None:
         posting = self._postings.get((run, round_))

@@ -16,6 +16,7 @@ from wattfed.rpc.v1.coordinator_pb2_grpc import add_CoordinatorServicer_to_serve
 from wattfed.store import agents
 from wattfed.store.database import Database, DatabaseError
 from wattfed.store.signals import Signals
+from wattfed.vocabulary import TASK_NAMES
 from wattfed_server.certificates import Certificates
 from wattfed_server.conductor import POLL_S, Conductor
 from wattfed_server.lobby import Lobby
@@ -74,7 +75,8 @@ async def _serve(settings: ServerSettings, database: Database, writer: Writer, s
     try:
         with signals.listening(partial(asyncio.get_running_loop().call_soon_threadsafe, lobby.notify)):
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(Conductor("disaggregate", lobby, writer, signals).conduct())
+                for task in TASK_NAMES:
+                    tasks.create_task(Conductor(task, lobby, writer, signals).conduct())
                 tasks.create_task(_keep_house(lobby, writer, certificates, signals))
     finally:
         await status.enter_graceful_shutdown()

@@ -16,7 +16,8 @@ from wattfed.rpc.v1 import coordinator_pb2 as pb
 from wattfed.rpc.v1.coordinator_pb2_grpc import CoordinatorServicer
 from wattfed.store import agents
 from wattfed.store.database import Database, DatabaseError
-from wattfed_server.lobby import Lobby, Posting
+from wattfed.vocabulary import MAX_NAME_LENGTH, TASK_NAMES
+from wattfed_server.lobby import Lobby, Posting, Seat
 from wattfed_server.writer import Writer
 
 log = structlog.get_logger()
@@ -70,8 +71,10 @@ class Servicer(CoordinatorServicer):
     async def Attend(self, request: pb.AttendRequest, context: Context) -> AsyncIterator[pb.Order]:
         async with _status(context):
             agent = await self._caller(context)
-            with self._lobby.seated(agent, min(request.samples, _MAX_SAMPLES)) as seat:
-                log.info("agent connected", agent=agent, samples=seat.samples)
+            samples: dict[str, int] = {task: min(request.samples.get(task, 0), _MAX_SAMPLES) for task in TASK_NAMES}
+            seat = Seat(samples, {name: value[:MAX_NAME_LENGTH] for name, value in request.attributes.items()})
+            with self._lobby.seated(agent, seat):
+                log.info("agent connected", agent=agent, **samples)
                 # An agent with no order yet learns from this that it has been admitted.
                 await context.send_initial_metadata((("agent-admitted", "yes"),))
                 while order := await seat.orders.get():
@@ -80,8 +83,9 @@ class Servicer(CoordinatorServicer):
 
     async def Fetch(self, request: pb.FetchRequest, context: Context) -> AsyncIterator[pb.Chunk]:
         async with _status(context):
-            posting = self._posting(await self._caller(context), request.run, request.round)
-            for chunk in wire.chunks(posting.weights):
+            agent = await self._caller(context)
+            posting = self._posting(agent, request.run, request.round)
+            for chunk in wire.chunks(posting.models_for(agent)):
                 posting.bytes_down += len(chunk.weights)
                 yield chunk
 
@@ -112,10 +116,10 @@ class Servicer(CoordinatorServicer):
             finite = {name: score for name, score in scores.items() if abs(score) < math.inf}
             posting.answers[agent] = Answer(samples=samples, scores=finite)
             return
-        content = bytearray()
+        content, size = bytearray(), posting.state.models[0].nbytes
         async for part in parts:
             content += part.chunk.weights
-            if len(content) > len(posting.weights):
+            if len(content) > size:
                 break
         # The round may have closed, or had this very update, while the chunks came in.
         if agent in self._posting(agent, report.run, report.round).answers:
@@ -123,12 +127,12 @@ class Servicer(CoordinatorServicer):
         posting.bytes_up += len(content)
         if not samples:
             posting.idle.add(agent)
-            posting.answers[agent] = Answer(problem="it has no readings of this run's appliances")
+            posting.answers[agent] = Answer(problem="it has no readings of this run's appliances or interval")
             return
         try:
-            if len(content) != len(posting.weights):
-                raise RefusedUpdateError(f"it is not {len(posting.weights)} bytes long, as the model is")
-            posting.round.add(agent, Update(wire.decode(content), samples, scores))
+            if len(content) != size:
+                raise RefusedUpdateError(f"it is not {size} bytes long, as the model is")
+            posting.round.add(agent, Update(wire.decode(content), samples, scores, report.cluster))
         except RefusedUpdateError as error:
             log.warning("update refused", agent=agent, run=report.run, round=report.round, reason=str(error))
             posting.answers[agent] = Answer(problem=f"refused: {error}")

@@ -51,7 +51,8 @@ def test_a_households_token_reaches_nothing_else(served):
 
 
 def test_an_agent_reads_nothing_and_writes_no_household_but_its_own(served):
-    bodies = {"": DUBLIN, "breakdown": [PAGE], "metrics": {"run": served.run, "tallies": {}}}
+    forecast = {"run": "a", "model": "shared", "starts": [0]} | {f"{n}_kwh": [1] for n in ("forecast", "p10", "p90")}
+    bodies = {"": DUBLIN, "forecast": forecast, "breakdown": [PAGE], "metrics": {"run": served.run, "tallies": {}}}
     for id_ in ("simulated-01", "not-invited"):
         for method, path, url in routes(served, id_):
             body = bodies.get(path.removeprefix("/v1/households/{id}").strip("/"))

@@ -40,7 +40,7 @@ def up(*words, stop=signal.SIGINT):
 
 def test_up_trains_serves_and_carries_on_at_its_second_start(tmp_path, readings):
     port, folder = free_port(), tmp_path / "a folder"
-    options = ["--dir", folder, "--port", port, "--epochs", "2"]
+    options = ["--dir", folder, "--port", port, "--epochs", "1"]
 
     def runs():
         token = (folder / "operator.token").read_text().strip()
@@ -49,6 +49,7 @@ def test_up_trains_serves_and_carries_on_at_its_second_start(tmp_path, readings)
     with up(*options) as printed:
         assert "simulated" in printed
         assert "refrigerator" in printed
+        assert "Its forecast" in printed
         (curl,) = (line for line in printed.splitlines() if "curl" in line)
         assert len(json.loads(subprocess.run(curl, shell=True, capture_output=True).stdout)["items"]) == 12
         assert "Another `wattfed up`" in wattfed("up", *options, status=1).stderr

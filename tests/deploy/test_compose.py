@@ -55,7 +55,8 @@ def test_up_trains_and_serves_in_isolation_and_down_then_up_keeps_everything():
         assert "wattfed token" in compose("logs", "provision")
         compose.sign_in()
         compose.finish()
-        eventually(lambda: len({item["household"] for item in compose.items("/v1/breakdowns")}) == 18)
+        eventually(lambda: len({item["household"] for item in compose.items("/v1/breakdowns")}) == 12)
+        assert len(compose.items("/v1/households/simulated-12/forecast")) == 6
         before = [compose.items(path) for path in ("/v1/runs", "/v1/breakdowns")]
 
         containers = [json.loads(line) for line in compose("ps", "--format", "json").splitlines()]
@@ -65,7 +66,7 @@ def test_up_trains_and_serves_in_isolation_and_down_then_up_keeps_everything():
         for service in ("api", "coordinator", "redis", "agent-1"):
             assert compose("exec", "-T", service, "id", "-u").strip() != "0"
         held = "import polars; print(*polars.read_parquet('/inbox/readings.parquet')['household'].unique())"
-        assert [len(compose("exec", "-T", agent, "python", "-c", held).split()) for agent in AGENTS] == [3] * 6
+        assert [len(compose("exec", "-T", agent, "python", "-c", held).split()) for agent in AGENTS] == [2] * 6
         address = compose("exec", "-T", "api", "python", "-c", "import socket; print(socket.gethostbyname('postgres'))")
         dial = f"import socket; socket.create_connection(('{address.strip()}', 5432), 3)"
         assert [bool(compose("exec", "-T", s, "python", "-c", dial, check=False)) for s in ("api", "agent-1")] == [

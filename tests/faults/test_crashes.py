@@ -40,7 +40,7 @@ def test_kill_9_of_an_agent_loses_no_model_and_repeats_no_step(deployment, trial
         deployment.kill("site-1")
         deployment.start_agent("site-1", share="hour")
     trial.check(deployment, run)
-    own = Models.load(deployment.folder / "site-1/state/model").households["simulated-01"]
+    own = Models.load(deployment.folder / "site-1/state/disaggregate/model").households["simulated-01"]
     assert np.array_equal(own.weights, trial.undisturbed.households["simulated-01"].weights)
 
 

@@ -41,8 +41,11 @@ def test_truncated_state_files_give_a_clear_error_and_the_last_good_state_opens(
     deployment.finish(trial.start(deployment))
     deployment.kill("site-1")
     state = deployment.folder / "site-1/state"
-    newest = [max(state.glob(f"{stem}.*"), key=lambda path: path.stat().st_mtime_ns) for stem in ("round", "identity")]
-    damaged = [*newest, *state.glob("*/simulated-01.parquet"), state / "model/shared.safetensors"]
+    newest = [
+        max(state.glob(f"{stem}.*"), key=lambda path: path.stat().st_mtime_ns)
+        for stem in ("disaggregate/round", "identity")
+    ]
+    damaged = [*newest, *state.glob("*/simulated-01.parquet"), state / "disaggregate/model/shared.safetensors"]
     for path in damaged:
         os.truncate(path, path.stat().st_size // 2)
 

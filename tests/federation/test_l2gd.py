@@ -7,7 +7,8 @@ from pydantic import ValidationError
 from wattfed.errors import SettingsError
 from wattfed.federation.algorithm import Situation, pull_toward
 from wattfed.federation.l2gd import L2GD
-from wattfed.federation.rounds import Federation, Guards, Position, Round, RunState, take_part
+from wattfed.federation.rounds import Federation, Guards, Round, take_part
+from wattfed.federation.state import Position, RunState
 
 
 @dataclass
@@ -39,12 +40,14 @@ def test_time_averages_reach_the_exact_answer_with_p_times_one_minus_p_rounds_a_
     # Unequal sample counts, which L2GD's unweighted mean must ignore.
     learners = {str(c): Quadratic(c, eta / (len(centres) * (1 - p)), samples=c + 1) for c in centres}
     federation = Federation(L2GD(p=p, penalty=penalty, momentum=0), 1, 14_000, eta, Guards(max_norm_ratio=None))
-    state = RunState(Position(roster={name: each.samples for name, each in learners.items()}), np.zeros(1, np.float32))
+    state = RunState(
+        Position(roster={name: each.samples for name, each in learners.items()}), np.zeros((1, 1), np.float32)
+    )
     own = {}
     while state.position.epochs < federation.epochs:
         round_ = Round(federation, state)
         for name, learner in learners.items():
-            own[name], update = take_part(federation, name, learner, round_.order, state.shared, own.get(name))
+            own[name], update = take_part(federation, name, learner, round_.order(name), state.models, own.get(name))
             round_.add(name, update)
         state = round_.close()
 

@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 
 from wattfed.federation.baselines import LocalOnly
 from wattfed.federation.fedavg import FedAvg
-from wattfed.federation.rounds import Federation, Position, RefusedUpdateError, Round, RunState, Update
+from wattfed.federation.rounds import Federation, RefusedUpdateError, Round, Update
+from wattfed.federation.state import Position, RunState
 
 
 def start(algorithm, agents="abc", size=2, **position):
-    state = RunState(Position(roster=dict.fromkeys(agents, 10), **position), np.full(size, 10, np.float32))
+    state = RunState(Position(roster=dict.fromkeys(agents, 10), **position), np.full((1, size), 10, np.float32))
     return Round(Federation(algorithm, 0, 10, 0.1), state)
 
 

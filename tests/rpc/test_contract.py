@@ -13,13 +13,13 @@ from wattfed.rpc.v1 import coordinator_pb2 as pb
 ALLOWED = {
     "EnrollRequest": {"secret", "credential"},
     "EnrollResponse": {"agent"},
-    "AttendRequest": {"samples"},
-    "Order": {"run", "round", "settings", "pull", "first_epoch", "epochs", "recompute_run"},
+    "AttendRequest": {"samples", "attributes"},
+    "Order": {"run", "round", "settings", "pull", "first_epoch", "epochs", "recompute_run", "cluster", "models"},
     "FetchRequest": {"run", "round"},
     "Chunk": {"weights"},
     "SubmitRequest": {"report", "chunk"},
-    "Report": {"run", "round", "samples", "scores"},
-    "Scores": {"eacc", "nde", "shared_eacc", "shared_nde"},
+    "Report": {"run", "round", "samples", "scores", "cluster"},
+    "Scores": {f"{of}{score}" for of in ("", "shared_") for score in ("eacc", "nde", "relative_rmse", "coverage")},
     "SubmitResponse": set(),
 }
 
@@ -34,7 +34,7 @@ def test_the_stubs_were_generated_from_the_present_proto(tmp_path):
     subprocess.run(protoc, check=True)
     (source,) = FileDescriptorSet.FromString(compiled.read_bytes()).file
     for message in source.message_type:
-        for field in message.field:
+        for field in [*message.field, *(field for nested in message.nested_type for field in nested.field)]:
             field.ClearField("json_name")
     assert source == FileDescriptorProto.FromString(pb.DESCRIPTOR.serialized_pb)
 

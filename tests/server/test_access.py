@@ -29,7 +29,7 @@ def test_calls_without_a_credential_are_refused_and_an_operators_token_is_none(d
     stub, _ = deployment.stub(deployment.invite("nobody"))
     for metadata in [(), (("authorization", "Bearer wrong"),), (("authorization", f"Bearer {deployment.token}"),)]:
         assert {
-            code_of(lambda m=metadata: next(stub.Attend(pb.AttendRequest(samples=1), metadata=m))),
+            code_of(lambda m=metadata: next(stub.Attend(pb.AttendRequest(), metadata=m))),
             code_of(lambda m=metadata: next(stub.Fetch(pb.FetchRequest(), metadata=m))),
             code_of(lambda m=metadata: stub.Submit(iter([pb.SubmitRequest()]), metadata=m)),
         } == {grpc.StatusCode.UNAUTHENTICATED}

@@ -30,14 +30,14 @@ def test_a_run_over_grpc_gives_the_same_weights_as_train(deployment, readings, c
     run = deployment.finish(deployment.start_run(in_process.shared.settings))
 
     assert np.array_equal(deployment.shared_weights(run), in_process.shared.weights)
-    for household, own in Models.load(deployment.folder / "site-1/state/model").households.items():
+    for household, own in Models.load(deployment.folder / "site-1/state/disaggregate/model").households.items():
         assert np.array_equal(own.weights, in_process.households[household].weights)
     recorded = deployment.items(f"/v1/runs/{run}/rounds")
     assert [r | {"duration_s": 0} for r in recorded] == [r.model_dump() | {"duration_s": 0} for r in in_process.rounds]
     metrics = deployment.get(f"/v1/runs/{run}/metrics")
     assert metrics["households"] == 4
     assert metrics["models"]["household"]["pooled"]["eacc"] == pytest.approx(
-        in_process.metrics["household"].pooled.eacc
+        in_process.performance.models["household"].pooled.eacc
     )
 
 

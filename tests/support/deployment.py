@@ -180,7 +180,7 @@ class Puppet:
         self.stub.Enroll(pb.EnrollRequest(secret=Invitation.decode(invitation).secret, credential=self.credential))
 
     def attend(self, samples=100):
-        return self.stub.Attend(pb.AttendRequest(samples=samples), metadata=self.metadata)
+        return self.stub.Attend(pb.AttendRequest(samples={"disaggregate": samples}), metadata=self.metadata)
 
     def fetch(self, order):
         chunks = self.stub.Fetch(pb.FetchRequest(run=order.run, round=order.round), metadata=self.metadata)

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import polars as pl
 
 from wattfed.readings.home import Home
@@ -30,3 +31,14 @@ def cut(home, hours):
 
 def sharing(home, share):
     return Home(home.household.model_copy(update={"share": share}), home.table)
+
+
+def planted(kind, number, days=60):
+    """Simulated, of two kinds whose next hour follows from the last in opposite ways, at any size."""
+    rng = np.random.default_rng([number, kind == "steady"])
+    load, memory = [0.0], 0.9 if kind == "steady" else -0.9
+    for shock in rng.normal(0, 0.12, 24 * days - 1):
+        load.append(memory * load[-1] + shock)
+    name = f"{kind}-{number}"
+    household = Household(id=name, agent=name, timezone="UTC", attributes={"client_type": kind})
+    return Home(household, home(total_kwh=(1 + number) * (1 + np.array(load)).clip(min=0)).table)

@@ -25,8 +25,8 @@ from wattfed.vocabulary import RESOLUTIONS, Resolution
 
 # A network learns its spread on the homes that it trains on, where it errs less than elsewhere. These factors
 # for (bias, noise) bring the ranges to 80% on homes and weeks left out: see docs/accuracy.md.
-_HOUSEHOLD_WIDENING = (1.0, 1.0)
-_SHARED_WIDENING = (1.0, 1.0)
+_HOUSEHOLD_WIDENING = (1.5, 1.3)
+_SHARED_WIDENING = (1.05, 1.3)
 _CALIBRATED_HOMES = 44
 
 
@@ -41,7 +41,7 @@ class Disaggregator:
     """A household's own model speaks for the appliances that it metered, and the shared model for the rest."""
 
     def __init__(self, models: Models) -> None:
-        self.models = models
+        self.models = models.of_task("disaggregate")
         self._settings = settings = models.shared.settings
         self._shared, self._own = (fitting.loaded(Network, settings, models.shared.weights) for _ in range(2))
         self._reported = np.isin(settings.appliances, shared_appliances(settings))
@@ -92,10 +92,6 @@ class Disaggregator:
         return Estimate(shares, spread), self._reported | metered
 
 
-def models_from(model: Models | str | PathLike[str]) -> Models:
-    return model if isinstance(model, Models) else Models.load(model)
-
-
 def tables(
     breakdowns: Iterable[tuple[str, Breakdown]], appliances: list[str], resolution: Resolution
 ) -> Iterator[pl.DataFrame]:
@@ -114,6 +110,6 @@ def disaggregate(
     progress: Progress = silent,
 ) -> pl.DataFrame:
     """Every home's breakdown as one table. `model` is what `train` returned, or where it was saved."""
-    disaggregator = Disaggregator(models_from(model))
+    disaggregator = Disaggregator(Models.load(model))
     breakdowns = ((home.id, disaggregator.breakdown(home)) for home in counted(readings, "Disaggregating", progress))
     return pl.concat(tables(breakdowns, disaggregator.appliances(readings.households), resolution))

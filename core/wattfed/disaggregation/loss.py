@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 COVERAGE = 0.8
-_SMALL_SHARE = 0.12
-_MAX_EMPHASIS = 8
+_SMALL_SHARE = 0.2
+_MAX_EMPHASIS = 10
 
 
 def emphasis(true_kwh: Tensor, load_kwh: Tensor) -> Tensor:

@@ -20,6 +20,7 @@ from wattfed.federation.learner import LocalWork, Scores, Weights
 from wattfed.models import HouseholdModel, Model
 from wattfed.readings.home import Home
 from wattfed.readings.intervals import hourly
+from wattfed.results import Evaluation
 from wattfed.settings import RunSettings, TrainingSettings
 
 _GROUP_DAYS = 4
@@ -48,8 +49,16 @@ def initial_model(settings: RunSettings, start: Model | None = None) -> Model:
     return model
 
 
+def _jittered(its_features: Grid, rng: np.random.Generator, sigma: float) -> Grid:
+    """With an offset for each day and feature, so that one home's days are not simply learned by heart."""
+    offsets = sigma * rng.standard_normal((len(its_features), 1, its_features.shape[-1]), np.float32)
+    offsets[..., 0] = 0  # The load itself.
+    return its_features + offsets
+
+
 @dataclass(frozen=True)
 class _Split:
+    whole: Days
     training: Days
     """With the held-out weeks' appliance readings blanked."""
     held_out: Days
@@ -68,7 +77,9 @@ class Disaggregation:
                 testing = held_out(days, settings.training.holdout_every_weeks)
                 training = replace(days, appliances_kwh=np.where(testing[:, None, None], np.nan, days.appliances_kwh))
                 if training.metered.any():
-                    self._homes[home.id] = _Split(training, days[testing], features(days, settings.model)[testing])
+                    self._homes[home.id] = _Split(
+                        days, training, days[testing], features(days, settings.model)[testing]
+                    )
         self.samples = sum(int(home.training.metered.sum()) for home in self._homes.values())
         self._remixer = Remixer([home.training for home in self._homes.values()])
 
@@ -85,21 +96,44 @@ class Disaggregation:
 
         return self._fit(epoch, weights, work, self._settings.epochs, self._settings.training)
 
-    def personalize(self, household: str, weights: Weights) -> HouseholdModel:
-        """The household's own model: the agent's, fine-tuned on that home alone."""
-        days, (work, training) = self._homes[household].training, fitting.fine_tuning(self._settings, household)
-        examples = [(days, features(days, self._settings.model))]
-        weights = self._fit(lambda _: examples, weights, work, len(work.epochs), training)
-        metered = np.isfinite(days.appliances_kwh).any(axis=(0, 1))
-        return HouseholdModel(weights, tuple(np.array(self._settings.appliances)[metered].tolist()))
+    def conclude(self, run: str, household: str, shared: Weights, own: Weights) -> tuple[HouseholdModel, Evaluation]:
+        home = self._homes[household]
+        its_features = features(home.whole, self._settings.model)
+
+        def tuned(weights: Weights, days: Days, *, last: bool) -> Weights:
+            work, training = fitting.fine_tuning(self._settings, household, last=last)
+            return self._fit(
+                lambda rng: [(days, _jittered(its_features, rng, training.household_noise))],
+                weights,
+                work,
+                len(work.epochs),
+                training,
+            )
+
+        def tallies(weights: Weights) -> dict[str, Tally]:
+            return self._tallies(self._network(weights), home.held_out, home.held_out_features)
+
+        own = tuned(own, home.training, last=False)
+        evaluation = Evaluation(run=run, tallies={"shared": tallies(shared), "household": tallies(own)})
+        metered = np.isfinite(home.training.appliances_kwh).any(axis=(0, 1))
+        names = tuple(np.array(self._settings.appliances)[metered].tolist())
+        return HouseholdModel(tuned(own, home.whole, last=True), names), evaluation
 
     def score(self, weights: Weights) -> Scores:
         network = self._network(weights)
-        return unit_free(pooled(self._tallies(home, network) for home in self._homes.values()))
+        return unit_free(
+            pooled(self._tallies(network, home.held_out, home.held_out_features) for home in self._homes.values())
+        )
 
-    def tallies(self, household: str, weights: Weights) -> dict[str, Tally]:
-        """The errors on one home's held-out weeks, by appliance."""
-        return self._tallies(self._homes[household], self._network(weights))
+    def misfit(self, weights: Weights) -> float:
+        network, days = self._network(weights), (home.training for home in self._homes.values())
+        tallies = pooled(self._tallies(network, each, features(each, self._settings.model)) for each in days)
+        return sum(sums.error_kwh for sums in tallies.values())
+
+    def final_scores(self, evaluations: Iterable[Evaluation]) -> Scores:
+        tallies = [evaluation.tallies for evaluation in evaluations]
+        shared = unit_free(pooled(home["shared"] for home in tallies))
+        return unit_free(pooled(home["household"] for home in tallies)) | {f"shared_{k}": v for k, v in shared.items()}
 
     def _network(self, weights: Weights) -> Network:
         return fitting.loaded(Network, self._settings, weights)
@@ -143,9 +177,8 @@ class Disaggregation:
         )
         return fitting.weights_of(network)
 
-    def _tallies(self, home: _Split, network: Network) -> dict[str, Tally]:
-        days = home.held_out
+    def _tallies(self, network: Network, days: Days, its_features: Grid) -> dict[str, Tally]:
         if not len(days.dates):
             return {}
-        estimated = estimate(network, days, home.held_out_features).shares * days.load_kwh[..., None]
+        estimated = estimate(network, days, its_features).shares * days.load_kwh[..., None]
         return tally(np.nan_to_num(estimated), days.appliances_kwh, self._settings.appliances)

@@ -34,6 +34,9 @@ class Learner(Protocol):
     def score(self, weights: Weights) -> Scores:
         """Scores on held-out data; empty if there is none."""
 
+    def misfit(self, weights: Weights) -> float:
+        """The error on the agent's own history, by which a newcomer chooses its cluster. It is never sent."""
+
 
 def seed_from(*parts: str | int) -> int:
     """A seed that depends only on `parts`, in every process and on every machine."""

@@ -10,7 +10,9 @@ from pydantic import BaseModel, Field
 
 from wattfed.errors import WattfedError
 from wattfed.federation.algorithm import Algorithm, Situation, pull_toward
+from wattfed.federation.clustering import Clustering, k_means, sketch
 from wattfed.federation.learner import Learner, LocalWork, Scores, Weights, seed_from
+from wattfed.federation.state import Order, RunState
 
 
 class RefusedUpdateError(WattfedError):
@@ -35,36 +37,7 @@ class Federation:
     epochs: int
     learning_rate: float
     guards: Guards = field(default_factory=Guards)
-
-
-class Position(BaseModel, frozen=True):
-    """Where a run stands after its last committed round."""
-
-    rounds: int = 0
-    epochs: int = 0
-    coins_tossed: int = 0
-    pull: float = 1.0
-    """The pull that the last round left for agents to make."""
-    usual_norm: float | None = None
-    """The last round's median update norm, over the root of its epochs."""
-    roster: dict[str, int] = {}
-    """The agents that train, with the samples that each declared."""
-
-
-@dataclass(frozen=True)
-class RunState:
-    position: Position
-    shared: Weights
-    memory: Weights | None = None
-
-
-@dataclass(frozen=True)
-class Order:
-    """What an agent is told, besides the shared model. One without epochs ends the run."""
-
-    round: int
-    epochs: range
-    pull: float
+    clustering: Clustering | None = None
 
 
 @dataclass(frozen=True)
@@ -73,6 +46,7 @@ class Update:
     """How the agent's model moved in local training. The mean of these moves the shared model."""
     samples: int
     scores: Scores
+    cluster: int = 0
 
 
 class Answer(BaseModel, frozen=True):
@@ -98,10 +72,6 @@ class RoundRecord(BaseModel, frozen=True):
     duration_s: float
 
 
-def closing_order(position: Position) -> Order:
-    return Order(position.rounds + 1, range(position.epochs, position.epochs), position.pull)
-
-
 class Round:
     """The coordinator's half of one round. Updates go into a running sum, so memory is flat in agents."""
 
@@ -118,13 +88,16 @@ class Round:
                 agents=tuple(sorted(position.roster)),
             )
         )
-        epochs = range(position.epochs, position.epochs + self.plan.epochs)
-        self.order = Order(position.rounds + 1, epochs, position.pull)
+        self.number = position.rounds + 1
+        self._epochs = range(position.epochs, position.epochs + self.plan.epochs)
+        self._labels, self._sketches = dict(position.labels), dict(position.sketches)
+        wanted = federation.clustering
+        self._warming_up = wanted is not None and wanted.by == "updates" and not position.labels
         self.answers: dict[str, Answer] = {}
         """Of the updates that count, and of any others that the caller notes here."""
         # In float64 a sum of float32 terms is as good as exact, so the order of arrival does not show.
-        self._sum = np.zeros(len(state.shared))
-        self._weight = 0.0
+        self._sums = np.zeros(state.models.shape)
+        self._weights = np.zeros(len(state.models))
         self._norms: list[float] = []
         self._max_samples = int(federation.guards.max_samples_ratio * median_low(position.roster.values()))
         self._max_norm = self._norm_limit()
@@ -134,7 +107,11 @@ class Round:
         if ratio is None:
             return math.inf
         # A first round has no other to go by, so the model's own size stands in.
-        return ratio * (usual or _norm(self._state.shared) / 2) * math.sqrt(self.plan.epochs)
+        return ratio * (usual or _norm(self._state.models[0]) / 2) * math.sqrt(self.plan.epochs)
+
+    def order(self, agent: str) -> Order:
+        position = self._state.position
+        return Order(self.number, self._epochs, position.pull, position.cluster_of(agent))
 
     @property
     def counted(self) -> int:
@@ -142,8 +119,12 @@ class Round:
 
     def add(self, agent: str, update: Update) -> None:
         """Count an agent's one update, or raise `RefusedUpdateError`."""
-        if update.progress.shape != self._sum.shape:
-            raise RefusedUpdateError(f"it has {update.progress.size} weights, and the model {self._sum.size}")
+        clusters, size = len(self._sums), self._sums[0].size
+        if update.progress.shape != (size,):
+            raise RefusedUpdateError(f"it has {update.progress.size} weights, and the model {size}")
+        cluster = update.cluster if (given := self._state.position.cluster_of(agent)) is None else given
+        if not 0 <= cluster < clusters:
+            raise RefusedUpdateError(f"there is no cluster {cluster}")
         norm = _norm(update.progress)
         if not all(map(math.isfinite, [norm, *update.scores.values()])):
             raise RefusedUpdateError("it holds numbers that are not finite")
@@ -156,29 +137,44 @@ class Round:
         if samples < update.samples:
             problems.append(f"{update.samples} samples counted as {samples}")
         weight = self._federation.algorithm.weight(samples)
-        self._sum += progress if weight == 1 else progress * np.float64(weight)
-        self._weight += weight
+        self._sums[cluster] += progress if weight == 1 else progress * np.float64(weight)
+        self._weights[cluster] += weight
+        if self._labels:
+            self._labels[agent] = cluster
+        if self._warming_up:
+            direction = sketch(progress, self._federation.seed)
+            self._sketches[agent] = (direction + self._sketches.get(agent, 0)).round(6).tolist()
         self._norms.append(min(norm, self._max_norm))
         self.answers[agent] = Answer(samples=samples, scores=update.scores, problem="; ".join(problems) or None)
 
     def close(self) -> RunState:
-        """The state after this round. The mean is over the agents that answered."""
-        mean = (self._sum / self._weight).astype(np.float32)
-        shared, memory = self._federation.algorithm.advance(self._state.shared, mean, self._state.memory)
-        before = self._state.position
-        position = Position(
-            rounds=self.order.round,
-            epochs=self.order.epochs.stop,
+        """The state after this round. Each cluster's mean is over its agents that answered."""
+        state, before = self._state, self._state.position
+        models, memory = state.models.copy(), None if state.memory is None else state.memory.copy()
+        for cluster in np.flatnonzero(self._weights):
+            mean = (self._sums[cluster] / self._weights[cluster]).astype(np.float32)
+            remembered = None if state.memory is None else state.memory[cluster]
+            models[cluster], kept = self._federation.algorithm.advance(state.models[cluster], mean, remembered)
+            if kept is not None:
+                memory = np.zeros_like(models) if memory is None else memory
+                memory[cluster] = kept
+        after = RunState(before, models, memory).with_position(
+            rounds=self.number,
+            epochs=self._epochs.stop,
             coins_tossed=before.coins_tossed + len(self.plan.coins),
             pull=self.plan.pull,
             usual_norm=median_low(self._norms) / math.sqrt(self.plan.epochs),
-            roster=before.roster,
+            labels=self._labels,
+            sketches=self._sketches,
         )
-        return RunState(position, shared, memory)
+        wanted = self._federation.clustering
+        if wanted and self._warming_up and self.number >= wanted.warmup_rounds:
+            return after.split(k_means(self._sketches, wanted.k, self._federation.seed))
+        return after
 
     def record(self, bytes_down: int, bytes_up: int, duration_s: float) -> RoundRecord:
         return RoundRecord(
-            number=self.order.round,
+            number=self.number,
             coins=self.plan.coins,
             epochs=self.plan.epochs,
             agents={name: self.answers.get(name, NO_ANSWER) for name in self.plan.agents},
@@ -189,14 +185,23 @@ class Round:
         )
 
 
+def starting_point(learner: Learner, order: Order, models: Weights, own: Weights | None) -> tuple[int, Weights]:
+    """An agent's cluster, and its model after the pull. A newcomer takes the cluster that fits its own data best.
+
+    `models` has a row for each cluster, or only the row of the order's.
+    """
+    cluster = int(np.argmin([learner.misfit(model) for model in models])) if order.cluster is None else order.cluster
+    return cluster, pull_toward(own, models[cluster if len(models) > 1 else 0], order.pull)
+
+
 def take_part(
-    federation: Federation, agent: str, learner: Learner, order: Order, shared: Weights, own: Weights | None
+    federation: Federation, agent: str, learner: Learner, order: Order, models: Weights, own: Weights | None
 ) -> tuple[Weights, Update]:
     """The agent's half of one round: its model afterwards, and the update to send."""
-    start = pull_toward(own, shared, order.pull)
+    cluster, start = starting_point(learner, order, models, own)
     work = LocalWork(order.epochs, seed_from(federation.seed, agent, order.round))
     trained = federation.algorithm.train(learner, start, work)
-    return trained, Update(trained - start, learner.samples, learner.score(trained))
+    return trained, Update(trained - start, learner.samples, learner.score(trained), cluster)
 
 
 def mean_scores(answers: Mapping[str, Answer]) -> Scores:

@@ -27,6 +27,8 @@ class Home:
 
     household: Household
     table: pl.DataFrame
+    weather: pl.DataFrame | None = None
+    """The weather file, if there was one. It is already in `table`, but may reach past the last reading."""
 
     @property
     def id(self) -> str:

@@ -1,5 +1,6 @@
 """How long each reading lasts, and readings at any interval brought to the household's hours."""
 
+from dataclasses import replace
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -32,6 +33,11 @@ def durations_s(starts_s: NDArray[np.int64]) -> NDArray[np.int64]:
         values, counts = np.unique(steps, return_counts=True)
         interval = np.full(len(starts_s), values[counts.argmax()])
     return np.asarray(np.minimum(interval, np.append(steps, interval[-1])))
+
+
+def interval_s(home: Home) -> int:
+    """The interval of the home's latest readings."""
+    return int(np.median(home.table["duration_s"].tail(2 * _STEADY_ROWS)))
 
 
 def hourly(home: Home, step_s: int = HOUR_S) -> Home:
@@ -70,4 +76,4 @@ def hourly(home: Home, step_s: int = HOUR_S) -> Home:
         columns[column.name] = result.round(7) + 0.0
     times = pl.Series("timestamp", edges[:-1] * 1_000_000).cast(pl.Datetime("us", "UTC"))
     hours = pl.DataFrame({"timestamp": times, **columns}, nan_to_null=True)
-    return Home(home.household, without_empty_columns(hours.with_columns(duration_s=float(step_s))))
+    return replace(home, table=without_empty_columns(hours.with_columns(duration_s=float(step_s))))

@@ -12,10 +12,11 @@ _SEASON_DAYS = 183
 _TWILIGHT_HOURS = 2
 
 
-def load_kwh(home: Home) -> pl.Series:
+def load_kwh(home: Home, *, causal: bool = False) -> pl.Series:
     """For each row, `total + generation − export`; null where that cannot be known.
 
     A home that exports but gives no generation consumes an unknown amount of its own power by day.
+    With `causal`, which hours those are is told from earlier days alone, as a forecast needs.
     """
     table = home.table
     load = table["total_kwh"].alias("load_kwh")
@@ -29,10 +30,12 @@ def load_kwh(home: Home) -> pl.Series:
         measured = pl.repeat(None, len(table), dtype=pl.Float64, eager=True)
     else:
         return load
-    return measured.fill_null(load.set(pl.Series(_sunlit(home)), None)).alias("load_kwh")
+    return measured.fill_null(load.set(pl.Series(_sunlit(home, -1 if causal else _SEASON_DAYS)), None)).alias(
+        "load_kwh"
+    )
 
 
-def _sunlit(home: Home) -> NDArray[np.bool_]:
+def _sunlit(home: Home, days_ahead: int) -> NDArray[np.bool_]:
     """The hours of the day at which the home exports in the half year either side, and twilight around them.
 
     Panels also supply the home on days too dull to export, and at dawn and dusk.
@@ -45,6 +48,6 @@ def _sunlit(home: Home) -> NDArray[np.bool_]:
     exports[day[exporting] + 1, hour[exporting]] = 1
     so_far = exports.cumsum(axis=0)
     days = np.arange(day[-1] + 1)
-    nearby = so_far[np.minimum(days + _SEASON_DAYS, days[-1]) + 1] > so_far[np.maximum(days - _SEASON_DAYS, 0)]
+    nearby = so_far[np.minimum(days + days_ahead, days[-1]) + 1] > so_far[np.maximum(days - _SEASON_DAYS, 0)]
     widened = np.any([np.roll(nearby, by, axis=1) for by in range(-_TWILIGHT_HOURS, _TWILIGHT_HOURS + 1)], axis=0)
-    return np.asarray(widened[day, hour])
+    return np.asarray(widened[day, hour] | exporting)

@@ -27,7 +27,7 @@ _HABITS = {
 APPLIANCES = tuple(sorted([*_OWNED_BY, *_HABITS, "refrigerator"]))
 
 
-def simulate(sites: int = 5, homes_per_site: int = 3, days: int = 365, seed: int = 0) -> Readings:
+def simulate(sites: int = 5, homes_per_site: int = 2, days: int = 365, seed: int = 0) -> Readings:
     """Sub-metered homes on `site-1` and up, and on one more site homes that have only a meter."""
     times = pl.datetime_range(_START, _START + timedelta(days=days), "1h", closed="left", eager=True)
     local = times.dt.convert_time_zone(_ZONE)

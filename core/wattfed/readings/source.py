@@ -1,7 +1,8 @@
 """`read`: the homes in some files, handed out one at a time."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import reduce
+from datetime import datetime
+from functools import partial, reduce
 from os import PathLike
 from pathlib import Path
 from typing import Annotated, Self
@@ -47,9 +48,14 @@ class ReadOptions(BaseModel, frozen=True, extra="forbid"):
 class Readings:
     """Homes in order of id. Each is loaded when it is asked for, so memory holds one at a time."""
 
-    def __init__(self, households: Mapping[str, Household], load: Callable[[str], pl.DataFrame]) -> None:
+    def __init__(
+        self,
+        households: Mapping[str, Household],
+        load: Callable[[str], pl.DataFrame],
+        weather: pl.DataFrame | None = None,
+    ) -> None:
         self.households = dict(sorted(households.items()))
-        self._load = load
+        self._load, self._weather = load, weather
 
     @classmethod
     def of(cls, homes: Iterable[Home]) -> "Readings":
@@ -60,13 +66,22 @@ class Readings:
         return len(self.households)
 
     def __getitem__(self, household: str) -> Home:
-        return Home(self.households[household], self._load(household))
+        table, weather = self._load(household), self._weather
+        return Home(self.households[household], table if weather is None else with_weather(table, weather), weather)
 
     def __iter__(self) -> Iterator[Home]:
         return (self[household] for household in self.households)
 
+    def before(self, time: datetime) -> "Readings":
+        """As they stood at `time`. Homes that begin later are left out."""
+
+        def load(household: str) -> pl.DataFrame:
+            return self._load(household).filter(pl.col("timestamp") < time)
+
+        return Readings({id_: each for id_, each in self.households.items() if len(load(id_))}, load, self._weather)
+
     def only(self, households: Iterable[str]) -> "Readings":
-        return Readings({id_: self.households[id_] for id_ in households}, self._load)
+        return Readings({id_: self.households[id_] for id_ in households}, self._load, self._weather)
 
 
 def read(*paths: str | PathLike[str], **options: object) -> Readings:
@@ -122,10 +137,4 @@ def read_files(paths: Iterable[Path], options: ReadOptions) -> Readings:
         if options.household not in ids:
             raise ReadingsError(f"The readings have no household {options.household}.")
         ids = {options.household}
-    weather = context.weather()
-
-    def load(id_: str) -> pl.DataFrame:
-        table = combined(files, id_)
-        return table if weather is None else with_weather(table, weather)
-
-    return Readings({id_: context.household(id_) for id_ in ids}, load)
+    return Readings({id_: context.household(id_) for id_ in ids}, partial(combined, files), context.weather())

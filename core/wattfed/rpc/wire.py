@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from wattfed.federation.learner import Scores, Weights
-from wattfed.federation.rounds import Order
+from wattfed.federation.state import Order
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 
 CHUNK_BYTES = 1 << 20
@@ -34,32 +34,33 @@ CHANNEL_OPTIONS = [
 ]
 
 
-def encode(weights: Weights) -> bytes:
-    return weights.astype("<f4", copy=False).tobytes()
-
-
 def decode(content: bytes | bytearray) -> Weights:
     return np.frombuffer(content, "<f4")
 
 
-def chunks(content: bytes) -> Iterator[pb.Chunk]:
+def chunks(weights: Weights) -> Iterator[pb.Chunk]:
+    content = np.ascontiguousarray(weights, "<f4").data.cast("B")
     for start in range(0, len(content), CHUNK_BYTES):
-        yield pb.Chunk(weights=content[start : start + CHUNK_BYTES])
+        yield pb.Chunk(weights=bytes(content[start : start + CHUNK_BYTES]))
 
 
-def order_message(run: str, settings: str, order: Order) -> pb.Order:
-    return pb.Order(
-        run=run,
+def order_message(run: pb.Order, order: Order, models: int) -> pb.Order:
+    """`run` has the fields that are the same for every agent."""
+    message = pb.Order(
         round=order.round,
-        settings=settings,
         pull=order.pull,
         first_epoch=order.epochs.start,
         epochs=len(order.epochs),
+        cluster=order.cluster,
+        models=models,
     )
+    message.MergeFrom(run)
+    return message
 
 
 def order_from(message: pb.Order) -> Order:
-    return Order(message.round, range(message.first_epoch, message.first_epoch + message.epochs), message.pull)
+    epochs = range(message.first_epoch, message.first_epoch + message.epochs)
+    return Order(message.round, epochs, message.pull, message.cluster if message.HasField("cluster") else None)
 
 
 def scores_from(message: pb.Scores) -> Scores:

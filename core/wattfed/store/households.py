@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from wattfed.errors import ErasedError, ForbiddenError, NotFoundError
 from wattfed.results import Sharing
 from wattfed.store import agents
-from wattfed.store.tables import evaluations, households, now, pages, tokens
+from wattfed.store.tables import evaluations, forecasts, households, now, pages, tokens
 from wattfed.vocabulary import Share, shared_resolutions
 
 
@@ -63,7 +63,8 @@ def _set_level(connection: sa.Connection, id_: str, share: Share, timezone: str 
     finer = pages.c.resolution.not_in(shared_resolutions(share))
     connection.execute(pages.delete().where(pages.c.household == id_, finer))
     if share != "hour":
-        connection.execute(evaluations.delete().where(evaluations.c.household == id_))
+        for table in (evaluations, forecasts):
+            connection.execute(table.delete().where(table.c.household == id_))
 
 
 def erase(connection: sa.Connection, id_: str) -> None:

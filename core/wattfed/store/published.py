@@ -5,12 +5,11 @@ from collections.abc import Iterator, Sequence
 import sqlalchemy as sa
 
 from wattfed.errors import ForbiddenError
-from wattfed.results import Evaluation, Holdings, Page, digest
+from wattfed.results import Evaluation, Forecast, Holdings, Page, digest
 from wattfed.store import runs
 from wattfed.store.database import upsert
 from wattfed.store.households import Household
-from wattfed.store.tables import evaluations, pages
-from wattfed.store.tables import runs as runs_table
+from wattfed.store.tables import evaluations, forecasts, pages
 from wattfed.vocabulary import Resolution, shared_resolutions
 
 
@@ -26,10 +25,12 @@ def check_shared(household: Household, resolution: Resolution) -> None:
 
 def holdings(connection: sa.Connection, household: str) -> Holdings:
     held = sa.select(pages.c.resolution, pages.c.month, pages.c.digest).where(pages.c.household == household)
-    latest = sa.select(evaluations.c.run).join(runs_table).where(evaluations.c.household == household)
+    evaluated = sa.select(evaluations.c.run).where(evaluations.c.household == household)
+    forecast = _forecast_json(connection, household)
     return Holdings(
         pages={f"{row.resolution}/{row.month}": row.digest for row in connection.execute(held)},
-        metrics_run=connection.scalar(latest.order_by(runs_table.c.number.desc()).limit(1)),
+        forecast=digest(forecast) if forecast else None,
+        evaluated_runs=list(connection.scalars(evaluated)),
     )
 
 
@@ -61,6 +62,22 @@ def get_pages(
     """Up to `limit` pages as JSON, from month `first` to month `last`."""
     wanted = {"household": household, "resolution": resolution, "first": first, "last": last, "limit": limit}
     return connection.scalars(_PAGES, wanted).all()
+
+
+def put_forecast(connection: sa.Connection, household: Household, forecast: Forecast) -> None:
+    check_shared(household, "hour")
+    upsert(connection, forecasts, {"household": household.id, "content": forecast.model_dump_json()})
+
+
+def get_forecast(connection: sa.Connection, household: Household) -> Forecast | None:
+    check_shared(household, "hour")
+    content = _forecast_json(connection, household.id)
+    return Forecast.model_validate_json(content) if content else None
+
+
+def _forecast_json(connection: sa.Connection, household: str) -> str | None:
+    content: str | None = connection.scalar(sa.select(forecasts.c.content).where(forecasts.c.household == household))
+    return content
 
 
 def put_evaluation(connection: sa.Connection, household: Household, evaluation: Evaluation) -> None:

@@ -11,7 +11,8 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 
 from wattfed.errors import ConflictError, NotFoundError, SettingsError, WattfedError
-from wattfed.federation.rounds import Answer, Position, RoundRecord, RunState
+from wattfed.federation.rounds import Answer, RoundRecord
+from wattfed.federation.state import Position, RunState
 from wattfed.models import STARTER, Model, Models
 from wattfed.settings import RunSettings
 from wattfed.store.database import upsert
@@ -122,6 +123,11 @@ def next_due(connection: sa.Connection, task: str) -> Run | None:
 def check_distributable(settings: RunSettings) -> None:
     if settings.algorithm.name == "centralized":
         raise SettingsError("Centralized training needs all readings in one place. Run it with `wattfed train`.")
+    if settings.clustering and settings.clustering.by == "load":
+        raise SettingsError(
+            "Clustering on raw load needs all readings in one place, and agents never send theirs. "
+            "Run it with `wattfed train`, or cluster by updates or by an attribute."
+        )
 
 
 def create(
@@ -129,7 +135,15 @@ def create(
 ) -> Run:
     check_distributable(settings)
     named = start or _named_model(connection, settings)
-    if not settings.appliances:
+    if named and named.settings.task != settings.task:
+        raise SettingsError(f"The model to start from was trained to {named.settings.task}.")
+    if settings.task == "forecast":
+        if settings.forecast.interval_minutes is None:
+            before = named or latest(connection, settings.task)
+            settings = settings.replace(
+                forecast={"interval_minutes": before.settings.forecast.step_s // 60 if before else 60}
+            )
+    elif not settings.appliances:
         # Agents are never asked: the list would tell what a one-home agent's household owns.
         if (before := named or latest(connection, settings.task)) is None:
             raise SettingsError("The first run must name its appliances, as in appliances = ['heating', 'cooking'].")
@@ -197,7 +211,7 @@ def commit(connection: sa.Connection, run: Run, model: Model, state: RunState, r
         started_at=started_at,
         trained_at=trained_at,
     )
-    content = replace(model, weights=state.shared, run=run.id).to_bytes()
+    content = replace(model.at(state), run=run.id).to_bytes()
     memory = None if state.memory is None else state.memory.astype("<f4").tobytes()
     upsert(connection, weights, {"run": run.id, "model": content, "memory": memory})
     if record:
@@ -232,8 +246,13 @@ def checkpoint(connection: sa.Connection, id_: str) -> tuple[Model, RunState] | 
     if row is None:
         return None
     model = Model.from_bytes(row.model, f"The stored model of run {id_}")
-    memory = None if row.memory is None else np.frombuffer(row.memory, "<f4")
-    return model, RunState(Position.model_validate(row.position), model.weights, memory)
+    memory = None if row.memory is None else np.frombuffer(row.memory, "<f4").reshape(-1, len(model.weights))
+    return model, RunState(Position.model_validate(row.position), model.rows, memory)
+
+
+def position(connection: sa.Connection, id_: str) -> Position:
+    get(connection, id_)
+    return Position.model_validate(connection.scalar(sa.select(runs.c.position).where(runs.c.id == id_)))
 
 
 def reports(connection: sa.Connection, id_: str) -> dict[str, Answer]:

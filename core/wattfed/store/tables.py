@@ -127,3 +127,10 @@ evaluations = sa.Table(
     sa.Column("run", sa.Text, sa.ForeignKey("runs.id"), primary_key=True, index=True),
     sa.Column("content", sa.Text, nullable=False),
 )
+
+forecasts = sa.Table(
+    "forecasts",
+    metadata,
+    sa.Column("household", sa.Text, sa.ForeignKey("households.id"), primary_key=True),
+    sa.Column("content", sa.Text, nullable=False),
+)

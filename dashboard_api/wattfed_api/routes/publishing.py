@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Body
 
-from wattfed.results import Evaluation, Holdings, Page, Sharing
+from wattfed.results import Evaluation, Forecast, Holdings, Page, Sharing
 from wattfed.store import households, published
 from wattfed_api.access import CallingAgent, Id, Store
 
@@ -26,6 +26,12 @@ def publish_breakdown(
     """Each page replaces the one for its resolution and month."""
     with database.write() as connection:
         published.put_pages(connection, households.for_writing(connection, id, agent), pages)
+
+
+@router.put("/forecast", status_code=204)
+def publish_forecast(database: Store, agent: CallingAgent, id: Id, forecast: Forecast) -> None:
+    with database.write() as connection:
+        published.put_forecast(connection, households.for_writing(connection, id, agent), forecast)
 
 
 @router.put("/metrics", status_code=204)

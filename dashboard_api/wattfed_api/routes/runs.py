@@ -3,6 +3,7 @@
 from fastapi import APIRouter, Response
 
 from wattfed.federation.rounds import RoundRecord
+from wattfed.federation.state import Cluster
 from wattfed.settings import RunSettings
 from wattfed.store import runs
 from wattfed.store.metrics import RunMetrics, run_metrics
@@ -56,6 +57,13 @@ def list_rounds(database: Store, id: Id, window: Paged) -> Listing[RoundRecord]:
 def get_metrics(database: Store, id: Id) -> RunMetrics:
     with database.read() as connection:
         return run_metrics(connection, id)
+
+
+@router.get("/{id}/clusters")
+def list_clusters(database: Store, id: Id) -> Listing[Cluster]:
+    """Empty for a run without clustering, and during the warm-up."""
+    with database.read() as connection:
+        return Listing(items=runs.position(connection, id).clusters(), next=None)
 
 
 @router.get("/{id}/model", response_class=Response, responses={200: {"content": {"application/octet-stream": {}}}})

@@ -24,33 +24,41 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wattfed/rpc/v1/coordinator.proto\x12\x0ewattfed.rpc.v1\"3\n\rEnrollRequest\x12\x0e\n\x06secret\x18\x01 \x01(\t\x12\x12\n\ncredential\x18\x02 \x01(\t\"\x1f\n\x0e\x45nrollResponse\x12\r\n\x05\x61gent\x18\x01 \x01(\t\" \n\rAttendRequest\x12\x0f\n\x07samples\x18\x01 \x01(\x04\"\x7f\n\x05Order\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x10\n\x08settings\x18\x03 \x01(\t\x12\x0c\n\x04pull\x18\x04 \x01(\x01\x12\x13\n\x0b\x66irst_epoch\x18\x05 \x01(\r\x12\x0e\n\x06\x65pochs\x18\x06 \x01(\r\x12\x15\n\rrecompute_run\x18\x07 \x01(\t\"*\n\x0c\x46\x65tchRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\"\x18\n\x05\x43hunk\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\"i\n\rSubmitRequest\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x16.wattfed.rpc.v1.ReportH\x00\x12&\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x15.wattfed.rpc.v1.ChunkH\x00\x42\x06\n\x04part\"]\n\x06Report\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07samples\x18\x03 \x01(\x04\x12&\n\x06scores\x18\x04 \x01(\x0b\x32\x16.wattfed.rpc.v1.Scores\"\x90\x01\n\x06Scores\x12\x11\n\x04\x65\x61\x63\x63\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03nde\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bshared_eacc\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x17\n\nshared_nde\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\x07\n\x05_eaccB\x06\n\x04_ndeB\x0e\n\x0c_shared_eaccB\r\n\x0b_shared_nde\"\x10\n\x0eSubmitResponse2\xa3\x02\n\x0b\x43oordinator\x12G\n\x06\x45nroll\x12\x1d.wattfed.rpc.v1.EnrollRequest\x1a\x1e.wattfed.rpc.v1.EnrollResponse\x12@\n\x06\x41ttend\x12\x1d.wattfed.rpc.v1.AttendRequest\x1a\x15.wattfed.rpc.v1.Order0\x01\x12>\n\x05\x46\x65tch\x12\x1c.wattfed.rpc.v1.FetchRequest\x1a\x15.wattfed.rpc.v1.Chunk0\x01\x12I\n\x06Submit\x12\x1d.wattfed.rpc.v1.SubmitRequest\x1a\x1e.wattfed.rpc.v1.SubmitResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n wattfed/rpc/v1/coordinator.proto\x12\x0ewattfed.rpc.v1\"3\n\rEnrollRequest\x12\x0e\n\x06secret\x18\x01 \x01(\t\x12\x12\n\ncredential\x18\x02 \x01(\t\"\x1f\n\x0e\x45nrollResponse\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\xf2\x01\n\rAttendRequest\x12;\n\x07samples\x18\x01 \x03(\x0b\x32*.wattfed.rpc.v1.AttendRequest.SamplesEntry\x12\x41\n\nattributes\x18\x02 \x03(\x0b\x32-.wattfed.rpc.v1.AttendRequest.AttributesEntry\x1a.\n\x0cSamplesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\xb1\x01\n\x05Order\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x10\n\x08settings\x18\x03 \x01(\t\x12\x0c\n\x04pull\x18\x04 \x01(\x01\x12\x13\n\x0b\x66irst_epoch\x18\x05 \x01(\r\x12\x0e\n\x06\x65pochs\x18\x06 \x01(\r\x12\x15\n\rrecompute_run\x18\x07 \x01(\t\x12\x14\n\x07\x63luster\x18\x08 \x01(\rH\x00\x88\x01\x01\x12\x0e\n\x06models\x18\t \x01(\rB\n\n\x08_cluster\"*\n\x0c\x46\x65tchRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\"\x18\n\x05\x43hunk\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\"i\n\rSubmitRequest\x12(\n\x06report\x18\x01 \x01(\x0b\x32\x16.wattfed.rpc.v1.ReportH\x00\x12&\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x15.wattfed.rpc.v1.ChunkH\x00\x42\x06\n\x04part\"n\n\x06Report\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07samples\x18\x03 \x01(\x04\x12&\n\x06scores\x18\x04 \x01(\x0b\x32\x16.wattfed.rpc.v1.Scores\x12\x0f\n\x07\x63luster\x18\x05 \x01(\r\"\xd0\x02\n\x06Scores\x12\x11\n\x04\x65\x61\x63\x63\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03nde\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bshared_eacc\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x17\n\nshared_nde\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x1a\n\rrelative_rmse\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12\x15\n\x08\x63overage\x18\x06 \x01(\x01H\x05\x88\x01\x01\x12!\n\x14shared_relative_rmse\x18\x07 \x01(\x01H\x06\x88\x01\x01\x12\x1c\n\x0fshared_coverage\x18\x08 \x01(\x01H\x07\x88\x01\x01\x42\x07\n\x05_eaccB\x06\n\x04_ndeB\x0e\n\x0c_shared_eaccB\r\n\x0b_shared_ndeB\x10\n\x0e_relative_rmseB\x0b\n\t_coverageB\x17\n\x15_shared_relative_rmseB\x12\n\x10_shared_coverage\"\x10\n\x0eSubmitResponse2\xa3\x02\n\x0b\x43oordinator\x12G\n\x06\x45nroll\x12\x1d.wattfed.rpc.v1.EnrollRequest\x1a\x1e.wattfed.rpc.v1.EnrollResponse\x12@\n\x06\x41ttend\x12\x1d.wattfed.rpc.v1.AttendRequest\x1a\x15.wattfed.rpc.v1.Order0\x01\x12>\n\x05\x46\x65tch\x12\x1c.wattfed.rpc.v1.FetchRequest\x1a\x15.wattfed.rpc.v1.Chunk0\x01\x12I\n\x06Submit\x12\x1d.wattfed.rpc.v1.SubmitRequest\x1a\x1e.wattfed.rpc.v1.SubmitResponse(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wattfed.rpc.v1.coordinator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_ATTENDREQUEST_SAMPLESENTRY']._loaded_options = None
+  _globals['_ATTENDREQUEST_SAMPLESENTRY']._serialized_options = b'8\001'
+  _globals['_ATTENDREQUEST_ATTRIBUTESENTRY']._loaded_options = None
+  _globals['_ATTENDREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
   _globals['_ENROLLREQUEST']._serialized_start=52
   _globals['_ENROLLREQUEST']._serialized_end=103
   _globals['_ENROLLRESPONSE']._serialized_start=105
   _globals['_ENROLLRESPONSE']._serialized_end=136
-  _globals['_ATTENDREQUEST']._serialized_start=138
-  _globals['_ATTENDREQUEST']._serialized_end=170
-  _globals['_ORDER']._serialized_start=172
-  _globals['_ORDER']._serialized_end=299
-  _globals['_FETCHREQUEST']._serialized_start=301
-  _globals['_FETCHREQUEST']._serialized_end=343
-  _globals['_CHUNK']._serialized_start=345
-  _globals['_CHUNK']._serialized_end=369
-  _globals['_SUBMITREQUEST']._serialized_start=371
-  _globals['_SUBMITREQUEST']._serialized_end=476
-  _globals['_REPORT']._serialized_start=478
-  _globals['_REPORT']._serialized_end=571
-  _globals['_SCORES']._serialized_start=574
-  _globals['_SCORES']._serialized_end=718
-  _globals['_SUBMITRESPONSE']._serialized_start=720
-  _globals['_SUBMITRESPONSE']._serialized_end=736
-  _globals['_COORDINATOR']._serialized_start=739
-  _globals['_COORDINATOR']._serialized_end=1030
+  _globals['_ATTENDREQUEST']._serialized_start=139
+  _globals['_ATTENDREQUEST']._serialized_end=381
+  _globals['_ATTENDREQUEST_SAMPLESENTRY']._serialized_start=284
+  _globals['_ATTENDREQUEST_SAMPLESENTRY']._serialized_end=330
+  _globals['_ATTENDREQUEST_ATTRIBUTESENTRY']._serialized_start=332
+  _globals['_ATTENDREQUEST_ATTRIBUTESENTRY']._serialized_end=381
+  _globals['_ORDER']._serialized_start=384
+  _globals['_ORDER']._serialized_end=561
+  _globals['_FETCHREQUEST']._serialized_start=563
+  _globals['_FETCHREQUEST']._serialized_end=605
+  _globals['_CHUNK']._serialized_start=607
+  _globals['_CHUNK']._serialized_end=631
+  _globals['_SUBMITREQUEST']._serialized_start=633
+  _globals['_SUBMITREQUEST']._serialized_end=738
+  _globals['_REPORT']._serialized_start=740
+  _globals['_REPORT']._serialized_end=850
+  _globals['_SCORES']._serialized_start=853
+  _globals['_SCORES']._serialized_end=1189
+  _globals['_SUBMITRESPONSE']._serialized_start=1191
+  _globals['_SUBMITRESPONSE']._serialized_end=1207
+  _globals['_COORDINATOR']._serialized_start=1210
+  _globals['_COORDINATOR']._serialized_end=1501
 # @@protoc_insertion_point(module_scope)

@@ -7,8 +7,10 @@ Only weights, control messages, sample counts and unit-free pooled scores belong
 readings, no times of readings, no kWh and nothing by appliance. A test holds the list of fields.
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -65,17 +67,65 @@ Global___EnrollResponse: _TypeAlias = EnrollResponse  # noqa: Y015
 class AttendRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SamplesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.int
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.int = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+    @_typing.final
+    class AttributesEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.str
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.str = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     SAMPLES_FIELD_NUMBER: _builtins.int
-    samples: _builtins.int
-    """Days with appliance readings. Zero for an agent that only applies the shared model."""
+    ATTRIBUTES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def samples(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
+        """By task, the days that the agent can train on. Zero if it only applies that task's shared model."""
+
+    @_builtins.property
+    def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
+        """What the agent's owner chose to declare for clustering, such as client_type."""
+
     def __init__(
         self,
         *,
-        samples: _builtins.int = ...,
+        samples: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["samples", b"samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "samples", b"samples"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -92,6 +142,8 @@ class Order(_message.Message):
     FIRST_EPOCH_FIELD_NUMBER: _builtins.int
     EPOCHS_FIELD_NUMBER: _builtins.int
     RECOMPUTE_RUN_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
+    MODELS_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     round: _builtins.int
     settings: _builtins.str
@@ -103,6 +155,10 @@ class Order(_message.Message):
     """Zero means that training is over, and the shared model is the one to use."""
     recompute_run: _builtins.str
     """The latest run whose operator asked for finished months to be computed again."""
+    cluster: _builtins.int
+    """The agent's cluster. Without one it chooses for itself."""
+    models: _builtins.int
+    """How many models Fetch gives, one after another: every cluster's, or just the one to train."""
     def __init__(
         self,
         *,
@@ -113,12 +169,16 @@ class Order(_message.Message):
         first_epoch: _builtins.int = ...,
         epochs: _builtins.int = ...,
         recompute_run: _builtins.str = ...,
+        cluster: _builtins.int | None = ...,
+        models: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cluster", b"_cluster", "cluster", b"cluster"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epochs", b"epochs", "first_epoch", b"first_epoch", "pull", b"pull", "recompute_run", b"recompute_run", "round", b"round", "run", b"run", "settings", b"settings"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cluster", b"_cluster", "cluster", b"cluster", "epochs", b"epochs", "first_epoch", b"first_epoch", "models", b"models", "pull", b"pull", "recompute_run", b"recompute_run", "round", b"round", "run", b"run", "settings", b"settings"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType__cluster: _TypeAlias = _typing.Literal["cluster"]  # noqa: Y015
+    _WhichOneofArgType__cluster: _TypeAlias = _typing.Literal["_cluster", b"_cluster"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__cluster) -> _WhichOneofReturnType__cluster | None: ...
 
 Global___Order: _TypeAlias = Order  # noqa: Y015
 
@@ -199,10 +259,13 @@ class Report(_message.Message):
     ROUND_FIELD_NUMBER: _builtins.int
     SAMPLES_FIELD_NUMBER: _builtins.int
     SCORES_FIELD_NUMBER: _builtins.int
+    CLUSTER_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     round: _builtins.int
     samples: _builtins.int
     """Zero if the agent has nothing to train this run on."""
+    cluster: _builtins.int
+    """The cluster that the agent chose, if the order gave none."""
     @_builtins.property
     def scores(self) -> Global___Scores: ...
     def __init__(
@@ -212,10 +275,11 @@ class Report(_message.Message):
         round: _builtins.int = ...,
         samples: _builtins.int = ...,
         scores: Global___Scores | None = ...,
+        cluster: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["scores", b"scores"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["round", b"round", "run", b"run", "samples", b"samples", "scores", b"scores"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "round", b"round", "run", b"run", "samples", b"samples", "scores", b"scores"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -231,11 +295,20 @@ class Scores(_message.Message):
     NDE_FIELD_NUMBER: _builtins.int
     SHARED_EACC_FIELD_NUMBER: _builtins.int
     SHARED_NDE_FIELD_NUMBER: _builtins.int
+    RELATIVE_RMSE_FIELD_NUMBER: _builtins.int
+    COVERAGE_FIELD_NUMBER: _builtins.int
+    SHARED_RELATIVE_RMSE_FIELD_NUMBER: _builtins.int
+    SHARED_COVERAGE_FIELD_NUMBER: _builtins.int
     eacc: _builtins.float
     nde: _builtins.float
     shared_eacc: _builtins.float
     """Of the shared model as it is, once training is over."""
     shared_nde: _builtins.float
+    relative_rmse: _builtins.float
+    """For forecasts: RMSE over that of the 28-day mean, and the share of readings inside the band."""
+    coverage: _builtins.float
+    shared_relative_rmse: _builtins.float
+    shared_coverage: _builtins.float
     def __init__(
         self,
         *,
@@ -243,27 +316,47 @@ class Scores(_message.Message):
         nde: _builtins.float | None = ...,
         shared_eacc: _builtins.float | None = ...,
         shared_nde: _builtins.float | None = ...,
+        relative_rmse: _builtins.float | None = ...,
+        coverage: _builtins.float | None = ...,
+        shared_relative_rmse: _builtins.float | None = ...,
+        shared_coverage: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_eacc", b"_eacc", "_nde", b"_nde", "_shared_eacc", b"_shared_eacc", "_shared_nde", b"_shared_nde", "eacc", b"eacc", "nde", b"nde", "shared_eacc", b"shared_eacc", "shared_nde", b"shared_nde"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_coverage", b"_coverage", "_eacc", b"_eacc", "_nde", b"_nde", "_relative_rmse", b"_relative_rmse", "_shared_coverage", b"_shared_coverage", "_shared_eacc", b"_shared_eacc", "_shared_nde", b"_shared_nde", "_shared_relative_rmse", b"_shared_relative_rmse", "coverage", b"coverage", "eacc", b"eacc", "nde", b"nde", "relative_rmse", b"relative_rmse", "shared_coverage", b"shared_coverage", "shared_eacc", b"shared_eacc", "shared_nde", b"shared_nde", "shared_relative_rmse", b"shared_relative_rmse"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_eacc", b"_eacc", "_nde", b"_nde", "_shared_eacc", b"_shared_eacc", "_shared_nde", b"_shared_nde", "eacc", b"eacc", "nde", b"nde", "shared_eacc", b"shared_eacc", "shared_nde", b"shared_nde"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_coverage", b"_coverage", "_eacc", b"_eacc", "_nde", b"_nde", "_relative_rmse", b"_relative_rmse", "_shared_coverage", b"_shared_coverage", "_shared_eacc", b"_shared_eacc", "_shared_nde", b"_shared_nde", "_shared_relative_rmse", b"_shared_relative_rmse", "coverage", b"coverage", "eacc", b"eacc", "nde", b"nde", "relative_rmse", b"relative_rmse", "shared_coverage", b"shared_coverage", "shared_eacc", b"shared_eacc", "shared_nde", b"shared_nde", "shared_relative_rmse", b"shared_relative_rmse"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__coverage: _TypeAlias = _typing.Literal["coverage"]  # noqa: Y015
+    _WhichOneofArgType__coverage: _TypeAlias = _typing.Literal["_coverage", b"_coverage"]  # noqa: Y015
     _WhichOneofReturnType__eacc: _TypeAlias = _typing.Literal["eacc"]  # noqa: Y015
     _WhichOneofArgType__eacc: _TypeAlias = _typing.Literal["_eacc", b"_eacc"]  # noqa: Y015
     _WhichOneofReturnType__nde: _TypeAlias = _typing.Literal["nde"]  # noqa: Y015
     _WhichOneofArgType__nde: _TypeAlias = _typing.Literal["_nde", b"_nde"]  # noqa: Y015
+    _WhichOneofReturnType__relative_rmse: _TypeAlias = _typing.Literal["relative_rmse"]  # noqa: Y015
+    _WhichOneofArgType__relative_rmse: _TypeAlias = _typing.Literal["_relative_rmse", b"_relative_rmse"]  # noqa: Y015
+    _WhichOneofReturnType__shared_coverage: _TypeAlias = _typing.Literal["shared_coverage"]  # noqa: Y015
+    _WhichOneofArgType__shared_coverage: _TypeAlias = _typing.Literal["_shared_coverage", b"_shared_coverage"]  # noqa: Y015
     _WhichOneofReturnType__shared_eacc: _TypeAlias = _typing.Literal["shared_eacc"]  # noqa: Y015
     _WhichOneofArgType__shared_eacc: _TypeAlias = _typing.Literal["_shared_eacc", b"_shared_eacc"]  # noqa: Y015
     _WhichOneofReturnType__shared_nde: _TypeAlias = _typing.Literal["shared_nde"]  # noqa: Y015
     _WhichOneofArgType__shared_nde: _TypeAlias = _typing.Literal["_shared_nde", b"_shared_nde"]  # noqa: Y015
+    _WhichOneofReturnType__shared_relative_rmse: _TypeAlias = _typing.Literal["shared_relative_rmse"]  # noqa: Y015
+    _WhichOneofArgType__shared_relative_rmse: _TypeAlias = _typing.Literal["_shared_relative_rmse", b"_shared_relative_rmse"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__coverage) -> _WhichOneofReturnType__coverage | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__eacc) -> _WhichOneofReturnType__eacc | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__nde) -> _WhichOneofReturnType__nde | None: ...
     @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__relative_rmse) -> _WhichOneofReturnType__relative_rmse | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_coverage) -> _WhichOneofReturnType__shared_coverage | None: ...
+    @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_eacc) -> _WhichOneofReturnType__shared_eacc | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_nde) -> _WhichOneofReturnType__shared_nde | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_relative_rmse) -> _WhichOneofReturnType__shared_relative_rmse | None: ...
 
 Global___Scores: _TypeAlias = Scores  # noqa: Y015
 

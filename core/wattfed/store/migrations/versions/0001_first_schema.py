@@ -65,7 +65,10 @@ def upgrade() -> None:
         sa.Column("share", sa.Text(), nullable=False),
         sa.Column("timezone", sa.Text(), nullable=True),
         sa.Column("erased_at", sa.DateTime(timezone=True), nullable=True),
-        sa.ForeignKeyConstraint(["agent"], ["agents.id"]),
+        sa.ForeignKeyConstraint(
+            ["agent"],
+            ["agents.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
@@ -73,7 +76,10 @@ def upgrade() -> None:
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
         sa.Column("record", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["run"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["run"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("run", "number"),
     )
     op.create_table(
@@ -81,7 +87,10 @@ def upgrade() -> None:
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("model", sa.LargeBinary(), nullable=False),
         sa.Column("memory", sa.LargeBinary(), nullable=True),
-        sa.ForeignKeyConstraint(["run"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["run"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("run"),
     )
     op.create_table(
@@ -89,11 +98,27 @@ def upgrade() -> None:
         sa.Column("household", sa.Text(), nullable=False),
         sa.Column("run", sa.Text(), nullable=False),
         sa.Column("content", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["household"], ["households.id"]),
-        sa.ForeignKeyConstraint(["run"], ["runs.id"]),
+        sa.ForeignKeyConstraint(
+            ["household"],
+            ["households.id"],
+        ),
+        sa.ForeignKeyConstraint(
+            ["run"],
+            ["runs.id"],
+        ),
         sa.PrimaryKeyConstraint("household", "run"),
     )
     op.create_index(op.f("ix_evaluations_run"), "evaluations", ["run"], unique=False)
+    op.create_table(
+        "forecasts",
+        sa.Column("household", sa.Text(), nullable=False),
+        sa.Column("content", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["household"],
+            ["households.id"],
+        ),
+        sa.PrimaryKeyConstraint("household"),
+    )
     op.create_table(
         "pages",
         sa.Column("household", sa.Text(), nullable=False),
@@ -101,7 +126,10 @@ def upgrade() -> None:
         sa.Column("month", sa.Text(), nullable=False),
         sa.Column("digest", sa.Text(), nullable=False),
         sa.Column("content", sa.Text(), nullable=False),
-        sa.ForeignKeyConstraint(["household"], ["households.id"]),
+        sa.ForeignKeyConstraint(
+            ["household"],
+            ["households.id"],
+        ),
         sa.PrimaryKeyConstraint("household", "resolution", "month"),
     )
     op.create_table(
@@ -110,7 +138,10 @@ def upgrade() -> None:
         sa.Column("secret_hash", sa.Text(), nullable=False),
         sa.Column("household", sa.Text(), nullable=True),
         sa.Column("created_at", sa.DateTime(timezone=True), nullable=False),
-        sa.ForeignKeyConstraint(["household"], ["households.id"]),
+        sa.ForeignKeyConstraint(
+            ["household"],
+            ["households.id"],
+        ),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("secret_hash"),
     )

@@ -1,0 +1,78 @@
+"""Paper 2's three ways to group agents, so that each group has a model of its own."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from typing import Literal, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, model_validator
+
+from wattfed.federation.learner import Weights
+
+MAX_CLUSTERS = 32
+UNDECLARED = "(undeclared)"
+_SKETCH_LENGTH = 128
+_MOST_CHOSEN = 8
+Labels = dict[str, int]
+"""Each agent's cluster. Clusters are numbered from 0, in order of their first agent's name."""
+
+
+class Clustering(BaseModel, frozen=True, extra="forbid"):
+    by: Literal["updates", "attribute", "load"]
+    k: int | None = Field(None, ge=1, lt=MAX_CLUSTERS, description="Chosen by silhouette if not given.")
+    warmup_rounds: int = Field(5, ge=1, description="For `updates`: rounds with one model, before the split.")
+    attribute: str | None = Field(None, max_length=64, description="For `attribute`: a households table column.")
+
+    @model_validator(mode="after")
+    def _has_attribute(self) -> Self:
+        if (self.by == "attribute") != bool(self.attribute):
+            raise ValueError('an attribute goes with by = "attribute", and with nothing else')
+        return self
+
+
+@lru_cache(maxsize=2)
+def _projection(size: int, seed: int) -> tuple[NDArray[np.intp], NDArray[np.int8]]:
+    rng = np.random.default_rng(seed)
+    return rng.integers(_SKETCH_LENGTH, size=size), rng.choice(np.array([-1, 1], np.int8), size)
+
+
+def sketch(update: Weights, seed: int) -> NDArray[np.float64]:
+    """The update's direction, in a seeded random projection (a count sketch), which keeps angles nearly as they are."""
+    buckets, signs = _projection(len(update), seed)
+    projected = np.bincount(buckets, update * signs, _SKETCH_LENGTH)
+    return np.asarray(projected / max(float(np.linalg.norm(projected)), 1e-30))
+
+
+def k_means(points: Mapping[str, Sequence[float]], k: int | None, seed: int) -> Labels:
+    from sklearn.cluster import KMeans  # Slow to import, and most runs do not cluster.
+    from sklearn.metrics import silhouette_score
+
+    agents = sorted(points)
+    matrix = np.array([points[agent] for agent in agents])
+    distinct = len(np.unique(matrix, axis=0))
+    counts = [min(k, distinct)] if k else list(range(2, min(_MOST_CHOSEN, distinct - 1) + 1)) or [1]
+    options = [KMeans(count, n_init=10, random_state=seed % 2**32).fit_predict(matrix) for count in counts]
+    best = max(options, key=lambda labels: silhouette_score(matrix, labels)) if len(options) > 1 else options[0]
+    return _numbered(dict(zip(agents, best.tolist(), strict=True)))
+
+
+def by_load(profiles: Mapping[str, Sequence[float]], k: int | None, seed: int) -> Labels:
+    """Raw load mostly sets a few large users apart from everyone else, so the largest cluster is split again."""
+    labels = k_means(profiles, k, seed)
+    ((largest, _),) = Counter(labels.values()).most_common(1)
+    halves = k_means({agent: profiles[agent] for agent in labels if labels[agent] == largest}, 2, seed)
+    return _numbered({agent: (label, halves.get(agent)) for agent, label in labels.items()})
+
+
+def by_attribute(declared: Mapping[str, str | None]) -> tuple[Labels, tuple[str, ...]]:
+    """The labels, and each cluster's value. Values too rare to fit among the clusters count as undeclared."""
+    common = dict(Counter(sorted(filter(None, declared.values()))).most_common(MAX_CLUSTERS - 1))
+    values = {agent: value if value and value in common else UNDECLARED for agent, value in sorted(declared.items())}
+    return _numbered(values), tuple(dict.fromkeys(values.values()))
+
+
+def _numbered(groups: Mapping[str, object]) -> Labels:
+    numbers: dict[object, int] = {}
+    return {agent: numbers.setdefault(groups[agent], len(numbers)) for agent in sorted(groups)}

@@ -1,0 +1,84 @@
+"""All that a run must remember between rounds."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from wattfed.federation.clustering import Labels
+from wattfed.federation.learner import Weights
+
+
+class Cluster(BaseModel, frozen=True):
+    id: int
+    name: str | None = Field(description="The attribute's value, if clustered by one.")
+    agents: list[str]
+
+
+class Position(BaseModel, frozen=True):
+    """Where a run stands after its last committed round."""
+
+    rounds: int = 0
+    epochs: int = 0
+    coins_tossed: int = 0
+    pull: float = 1.0
+    """The pull that the last round left for agents to make."""
+    usual_norm: float | None = None
+    """The last round's median update norm, over the root of its epochs."""
+    roster: dict[str, int] = {}
+    """The agents that train, with the samples that each declared."""
+    labels: Labels = {}
+    """Empty until the agents are clustered."""
+    cluster_names: tuple[str, ...] = ()
+    sketches: dict[str, list[float]] = {}
+    """During the warm-up, the sum of each agent's update directions."""
+
+    def cluster_of(self, agent: str) -> int | None:
+        """None for an agent that came after the split, and has yet to choose."""
+        return self.labels.get(agent) if self.labels else 0
+
+    def clusters(self) -> list[Cluster]:
+        members: dict[int, list[str]] = {}
+        for agent, label in sorted(self.labels.items()):
+            members.setdefault(label, []).append(agent)
+        names = dict(enumerate(self.cluster_names))
+        return [Cluster(id=label, name=names.get(label), agents=members[label]) for label in sorted(members)]
+
+
+@dataclass(frozen=True)
+class Order:
+    """What an agent is told, besides the shared models. One without epochs ends the run."""
+
+    round: int
+    epochs: range
+    pull: float
+    cluster: int | None
+
+
+@dataclass(frozen=True)
+class RunState:
+    position: Position
+    models: Weights
+    """(clusters, weights). Without clustering there is one row."""
+    memory: Weights | None = None
+    """What the algorithm keeps for each."""
+
+    @property
+    def shared(self) -> Weights:
+        """The one model for a home that cannot try each: the clusters' mean."""
+        return np.asarray(self.models[0] if len(self.models) == 1 else self.models.mean(axis=0))
+
+    def split(self, labels: Labels, names: tuple[str, ...] = ()) -> "RunState":
+        """Every cluster starts from the one model so far."""
+        count = max(labels.values()) + 1
+        position = self.position.model_copy(update={"labels": labels, "cluster_names": names, "sketches": {}})
+        memory = None if self.memory is None else self.memory.repeat(count, axis=0)
+        return RunState(position, self.models.repeat(count, axis=0), memory)
+
+    def with_position(self, **changes: object) -> "RunState":
+        return replace(self, position=self.position.model_copy(update=changes))
+
+    def closing_order(self, agent: str) -> Order:
+        position = self.position
+        no_epochs = range(position.epochs, position.epochs)
+        return Order(position.rounds + 1, no_epochs, position.pull, position.cluster_of(agent))

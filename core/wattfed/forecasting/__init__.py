@@ -1,0 +1,1 @@
+"""What a home will use next: features, networks, loss, metrics and forecasts."""

@@ -1,0 +1,156 @@
+"""Trained models applied to homes: the next forecast, or one for every interval of a past span."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from os import PathLike
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wattfed import fitting
+from wattfed.errors import ReadingsError, SettingsError
+from wattfed.federation.learner import Weights
+from wattfed.forecasting.features import Features
+from wattfed.forecasting.inference import predict
+from wattfed.forecasting.metrics import ForecastFigures, compare
+from wattfed.forecasting.networks import build_network
+from wattfed.forecasting.series import Series, Values, series_of
+from wattfed.forecasting.task import spread_out
+from wattfed.models import Models
+from wattfed.progress import Progress, counted, silent
+from wattfed.readings.home import Home
+from wattfed.readings.source import Readings
+from wattfed.results import ModelKind
+from wattfed.settings import RunSettings
+from wattfed.training import train
+
+_DECIMALS = 5
+_CONTEXT = timedelta(days=190)
+"""No input looks further back."""
+
+
+class TooShortError(ReadingsError):
+    """A home has too little history before the origin."""
+
+
+@dataclass(frozen=True)
+class Forecasts:
+    household: str
+    model: ModelKind
+    series: Series
+    origins: NDArray[np.intp]
+    kwh: Values
+    """(origins, horizon, 3): the mean, p10 and p90."""
+
+    def table(self) -> pl.DataFrame:
+        targets = self.series.targets(self.origins)
+        steps = {"origin": np.repeat(self.origins, targets.shape[1]), "timestamp": targets.ravel()}
+        times = {
+            name: pl.Series(self.series.start_s[at] * 1_000_000).cast(pl.Datetime("us", "UTC"))
+            for name, at in steps.items()
+        }
+        values = self.kwh.reshape(-1, 3).astype(np.float64).round(_DECIMALS).T.copy()
+        table = pl.DataFrame(
+            times | dict(zip(("forecast_kwh", "p10_kwh", "p90_kwh"), values, strict=True)), nan_to_null=True
+        )
+        return table.select(pl.lit(self.household).alias("household"), pl.all())
+
+    def figures(self) -> dict[str, ForecastFigures]:
+        """Against the readings, where there are any by now, and beside the naive baselines."""
+        targets = self.series.targets(self.origins)
+        baselines = {name: values[targets] for name, values in self.series.baselines.items()}
+        return compare(self.series.load_kwh[targets], {"forecast": self.kwh}, baselines)
+
+
+class Forecaster:
+    def __init__(self, models: Models) -> None:
+        self.models, self._settings = models.of_task("forecast"), models.shared.settings
+        self._network = fitting.loaded(build_network, self._settings, models.shared.weights)
+
+    def forecasts(self, home: Home, since: datetime | None = None) -> Forecasts:
+        """The next forecast, or one for each interval from `since` on. Without an offset, that is the home's time."""
+        since = since and _on_clock(since, home.timezone)
+        latest = home.table.drop_nulls("total_kwh")["timestamp"].tail(1)
+        earliest = min([*latest, *([since] if since else [])], default=home.table["timestamp"][0]) - _CONTEXT
+        recent = home.table.filter(pl.col("timestamp") >= earliest)
+        series = series_of(replace(home, table=recent), self._settings.forecast)
+        first = int(np.searchsorted(series.start_s, since.timestamp())) if since else series.end
+        origins = series.origins[series.origins >= first]
+        if not len(origins):
+            when = f"any time from {since:%Y-%m-%d %H:%M} UTC to its last reading" if since else "its last reading"
+            raise TooShortError(f"{home.id} does not have a day of readings in the four weeks before {when}.")
+        features = Features(series, self._settings.model)
+        own = self.models.households.get(home.id)
+        fitting.load_weights(self._network, own.weights if own else self._best_cluster(series, features, origins[0]))
+        kwh = predict(self._network, series, features, origins)
+        # A solar home's daytime load has never been known, so nothing can be said of it.
+        kwh[series.hidden[series.targets(origins)]] = np.nan
+        return Forecasts(home.id, "household" if own else "shared", series, origins, kwh)
+
+    def _best_cluster(self, series: Series, features: Features, before: int) -> Weights:
+        """A newcomer tries each cluster's model on its own history, up to the first origin and no further."""
+        shared = self.models.shared
+        tried = spread_out(series.origins[series.origins + series.settings.horizon_steps <= before])
+        if not shared.clusters or not len(tried):
+            return shared.weights
+
+        def squared_error(weights: Weights) -> float:
+            fitting.load_weights(self._network, weights)
+            error = predict(self._network, series, features, tried)[..., 0] - series.load_kwh[series.targets(tried)]
+            return float(np.nansum(error**2))
+
+        return min(shared.clusters, key=squared_error)
+
+    def for_all(
+        self, readings: Readings, since: datetime | None, progress: Progress
+    ) -> Iterator[Forecasts | TooShortError]:
+        """One home that is too short does not hold up the others, but if all are, that is an error."""
+        problems = []
+        for home in counted(readings, "Forecasting", progress):
+            try:
+                yield self.forecasts(home, since)
+            except TooShortError as error:
+                problems.append(error)
+                yield error
+        if len(problems) == len(readings):
+            raise problems[0]
+
+
+def moment(text: str | datetime | None) -> datetime | None:
+    try:
+        return datetime.fromisoformat(text) if isinstance(text, str) else text
+    except ValueError as error:
+        raise SettingsError(f'"{text}" is not a time such as 2024-03-31 or 2024-03-31T14:00Z.') from error
+
+
+def forecaster_for(
+    readings: Readings, model: Models | str | PathLike[str] | None, since: datetime | None, progress: Progress
+) -> Forecaster:
+    """Without a model, one is trained on the readings themselves: for a backtest, only on those before it."""
+    if model is not None:
+        return Forecaster(Models.load(model))
+    cutoff = since and min(_on_clock(since, home.timezone) for home in readings)
+    known = readings.before(cutoff) if cutoff else readings
+    return Forecaster(
+        train(known, RunSettings.load(task="forecast", training={"holdout_every_weeks": 0}), progress=progress)
+    )
+
+
+def _on_clock(time: datetime, zone: str) -> datetime:
+    return (time if time.tzinfo else time.replace(tzinfo=ZoneInfo(zone))).astimezone(UTC)
+
+
+def forecast(
+    readings: Readings,
+    model: Models | str | PathLike[str] | None = None,
+    *,
+    backtest_from: str | datetime | None = None,
+    progress: Progress = silent,
+) -> pl.DataFrame:
+    """Every home's forecast as one table. A home with under a day of readings has no rows."""
+    since = moment(backtest_from)
+    results = forecaster_for(readings, model, since, progress).for_all(readings, since, progress)
+    return pl.concat(result.table() for result in results if isinstance(result, Forecasts))

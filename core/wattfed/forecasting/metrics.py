@@ -1,0 +1,59 @@
+"""RMSE, MAE and MAPE of forecasts, for one home and as the mean over homes."""
+
+from collections.abc import Iterable, Mapping
+from statistics import fmean
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field, NonNegativeFloat
+
+_ZERO_KWH = 1e-3
+
+
+class ForecastFigures(BaseModel, frozen=True, allow_inf_nan=False):
+    rmse_kwh: NonNegativeFloat
+    mae_kwh: NonNegativeFloat
+    mape_pct: NonNegativeFloat | None = Field(description="Leaves out the intervals that used under 1 Wh.")
+    coverage: NonNegativeFloat | None = Field(None, description="The share of readings inside the 10 to 90% band.")
+
+
+def compare(
+    true_kwh: NDArray[Any], forecasts: Mapping[str, NDArray[Any]], baselines: Mapping[str, NDArray[Any]]
+) -> dict[str, ForecastFigures]:
+    """A forecast has a last axis of mean, p10 and p90. All are scored on the same intervals: those that all have."""
+    means = {name: forecast[..., 0] for name, forecast in forecasts.items()} | dict(baselines)
+    known = np.isfinite(true_kwh + sum(means.values()))
+    if not known.any():
+        return {}
+    true = true_kwh[known].astype(np.float64)
+    used = true >= _ZERO_KWH
+
+    def figures(name: str) -> ForecastFigures:
+        error = np.abs(means[name][known] - true)
+        band = forecasts[name][known] if name in forecasts else None
+        return ForecastFigures(
+            rmse_kwh=np.sqrt(np.mean(error**2)),
+            mae_kwh=error.mean(),
+            mape_pct=100 * np.mean(error[used] / true[used]) if used.any() else None,
+            coverage=None if band is None else np.mean((band[:, 1] <= true) & (true <= band[:, 2])),
+        )
+
+    return {name: figures(name) for name in means}
+
+
+def mean_over(homes: Iterable[Mapping[str, ForecastFigures]]) -> dict[str, ForecastFigures]:
+    """Each home counts once, whatever its size."""
+    gathered: dict[str, list[ForecastFigures]] = {}
+    for home in homes:
+        for name, figures in home.items():
+            gathered.setdefault(name, []).append(figures)
+
+    def mean(each: list[ForecastFigures], field: str) -> float | None:
+        values = [value for figures in each if (value := getattr(figures, field)) is not None]
+        return fmean(values) if values else None
+
+    return {
+        name: ForecastFigures.model_validate({field: mean(each, field) for field in ForecastFigures.model_fields})
+        for name, each in gathered.items()
+    }

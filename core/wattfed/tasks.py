@@ -1,0 +1,40 @@
+"""What a run can learn. A task supplies the windows, the model, the loss and the scores."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Protocol
+
+from wattfed.disaggregation import task as disaggregation
+from wattfed.federation.learner import Learner, Scores, Weights
+from wattfed.forecasting import task as forecasting
+from wattfed.models import HouseholdModel, Model
+from wattfed.readings.source import Readings
+from wattfed.results import Evaluation
+from wattfed.settings import RunSettings
+from wattfed.vocabulary import TaskName
+
+
+class HomesLearner(Learner, Protocol):
+    """A learner that also knows its homes apart, for the end of a run."""
+
+    @property
+    def households(self) -> list[str]:
+        """Those that get a model of their own."""
+
+    def conclude(self, run: str, household: str, shared: Weights, own: Weights) -> tuple[HouseholdModel, Evaluation]:
+        """The agent's model fine-tuned on one home, and how it and the shared model do on the home's held-out data."""
+
+    def final_scores(self, evaluations: Iterable[Evaluation]) -> Scores:
+        """What of the evaluations may cross gRPC."""
+
+
+@dataclass(frozen=True)
+class Task:
+    initial_model: Callable[[RunSettings, Model | None], Model]
+    learner: Callable[[RunSettings, Readings], HomesLearner]
+
+
+TASKS: dict[TaskName, Task] = {
+    "disaggregate": Task(disaggregation.initial_model, disaggregation.Disaggregation),
+    "forecast": Task(forecasting.initial_model, forecasting.Forecasting),
+}
