@@ -80,7 +80,7 @@ class RunSettings(_Section, frozen=True):
     task: Literal["disaggregate"] = "disaggregate"
     preset: Literal["default", "paper"] = Field("default", description="Supplies whatever is not given.")
     seed: int = Field(0, ge=0, lt=2**53)
-    epochs: int = Field(120, ge=1, le=100_000, description="The run's budget: local epochs of each agent.")
+    epochs: int = Field(80, ge=1, le=100_000, description="The run's budget: local epochs of each agent.")
     appliances: tuple[ApplianceName, ...] = Field(
         (), max_length=MAX_APPLIANCES, description="`train` and `up` take them from the readings if not given."
     )

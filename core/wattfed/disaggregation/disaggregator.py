@@ -26,7 +26,7 @@ from wattfed.vocabulary import RESOLUTIONS, Resolution
 # A network learns its spread on the homes that it trains on, where it errs less than elsewhere. These factors
 # for (bias, noise) bring the ranges to 80% on homes and weeks left out: see docs/accuracy.md.
 _HOUSEHOLD_WIDENING = (1.0, 1.0)
-_SHARED_WIDENING = (1.0, 1.0)
+_SHARED_WIDENING = (1.05, 1.3)
 _CALIBRATED_HOMES = 44
 
 
