@@ -11,6 +11,24 @@ app = Typer()
 
 
 @app.command()
+@opt.reading
+def read(
+    context: Context,
+    files: Annotated[list[Path], Argument(metavar="FILE...", help="Meter files, folders of them, or a weather file.")],
+    output: Annotated[Path | None, Option("--output", "-o", dir_okay=False, help="Write the readings table.")] = None,
+) -> None:
+    """Say what was understood of some files."""
+    from wattfed.readings.output import check_output
+    from wattfed_cli import understanding
+
+    options = opt.read_options(context)
+    if output:
+        check_output(output, inputs=[*files, *options.side_files, options.generation])
+    understanding.show(files, options, output)
+
+
+@app.command()
+@opt.reading
 def train(
     context: Context,
     readings: opt.Files,
@@ -22,12 +40,6 @@ def train(
     seed: opt.Seed = None,
     start_from: opt.StartFrom = None,
     agents: opt.Agents = 5,
-    households: opt.Households = None,
-    household: opt.Household = None,
-    timezone: opt.Timezone = None,
-    weather: opt.Weather = None,
-    weather_timezone: opt.WeatherTimezone = None,
-    date_order: opt.DateOrder = None,
 ) -> None:
     """Train by federation in one process, on a GPU if there is one."""
     import wattfed
@@ -51,6 +63,7 @@ def train(
 
 
 @app.command()
+@opt.reading
 def disaggregate(
     context: Context,
     readings: opt.Files,
@@ -59,14 +72,6 @@ def disaggregate(
         Path | None, Option(metavar="MODEL_DIR", help="From `train` or `run export`.  [default: the starter model]")
     ] = None,
     resolution: Literal["hour", "day", "month"] = "hour",
-    has: opt.Has = None,
-    lacks: opt.Lacks = None,
-    households: opt.Households = None,
-    household: opt.Household = None,
-    timezone: opt.Timezone = None,
-    weather: opt.Weather = None,
-    weather_timezone: opt.WeatherTimezone = None,
-    date_order: opt.DateOrder = None,
 ) -> None:
     """Split each home's load into appliances."""
     from wattfed.disaggregation.disaggregator import Disaggregator, tables
@@ -74,16 +79,16 @@ def disaggregate(
     from wattfed.models import STARTER, Models
     from wattfed.progress import counted
     from wattfed.readings.output import check_output, write_tables
-    from wattfed.readings.sheet import column_name
     from wattfed_cli import display
     from wattfed_cli.summary import Summary
 
-    check_output(output, inputs=[*readings, households, weather])
+    options = opt.read_options(context)
+    check_output(output, inputs=[*readings, *options.side_files, options.generation])
     homes, models = opt.read(context, *readings), Models.load(model or STARTER)
-    if (has or lacks) and len(homes) > 1:
+    if (options.has or options.lacks) and len(homes) > 1:
         raise SettingsError("--has and --lacks are for one home. Pass --household, or use the households table.")
     known = models.shared.settings.appliances
-    if unknown := {column_name(name) for name in [*(has or ()), *(lacks or ())]} - set(known):
+    if unknown := {*options.has, *options.lacks} - set(known):
         raise SettingsError(f"The model does not know {min(unknown)}. It knows {', '.join(known)}.")
     disaggregator = Disaggregator(models)
     summary = Summary(disaggregator)
@@ -95,6 +100,7 @@ def disaggregate(
 
 
 @app.command()
+@opt.reading
 def forecast(
     context: Context,
     readings: opt.Files,
@@ -103,12 +109,6 @@ def forecast(
         Path | None, Option(metavar="MODEL_DIR", help="From `train --task forecast`.  [default: learn from READINGS]")
     ] = None,
     backtest_from: Annotated[str | None, Option(metavar="TIME", help="Forecast from every interval since.")] = None,
-    households: opt.Households = None,
-    household: opt.Household = None,
-    timezone: opt.Timezone = None,
-    weather: opt.Weather = None,
-    weather_timezone: opt.WeatherTimezone = None,
-    date_order: opt.DateOrder = None,
 ) -> None:
     """Forecast each home's load for the next hours, with a 10 to 90% band."""
     from wattfed.forecasting.forecaster import forecaster_for, moment
@@ -116,7 +116,8 @@ def forecast(
     from wattfed_cli import display
     from wattfed_cli.outlook import Outlook
 
-    check_output(output, inputs=[*readings, households, weather])
+    options = opt.read_options(context)
+    check_output(output, inputs=[*readings, *options.side_files, options.generation])
     since, homes = moment(backtest_from), opt.read(context, *readings)
     with display.bars() as progress:
         forecaster = forecaster_for(homes, model, since, progress)
@@ -127,17 +128,12 @@ def forecast(
 
 
 @app.command()
+@opt.reading
 def evaluate(
     context: Context,
     predicted: Annotated[Path, Argument(help="An hourly breakdown.")],
     truth: Annotated[Path, Argument(help="Readings with appliance columns.")],
     as_json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
-    households: opt.Households = None,
-    household: opt.Household = None,
-    timezone: opt.Timezone = None,
-    weather: opt.Weather = None,
-    weather_timezone: opt.WeatherTimezone = None,
-    date_order: opt.DateOrder = None,
 ) -> None:
     """Score a breakdown against sub-meter readings."""
     import wattfed

@@ -12,6 +12,7 @@ _HttpsPort = Annotated[int | None, Option(help="The API's HTTPS port.  [default:
 
 
 @app.command()
+@opt.reading
 def up(
     context: Context,
     readings: Annotated[list[Path] | None, Argument(metavar="[READINGS]...", help="Simulated homes if none.")] = None,
@@ -24,12 +25,6 @@ def up(
     seed: opt.Seed = None,
     start_from: opt.StartFrom = None,
     agents: opt.Agents = 5,
-    households: opt.Households = None,
-    household: opt.Household = None,
-    timezone: opt.Timezone = None,
-    weather: opt.Weather = None,
-    weather_timezone: opt.WeatherTimezone = None,
-    date_order: opt.DateOrder = None,
 ) -> None:
     """Start a coordinator, the API and agents on this machine, train, and serve until Ctrl-C."""
     from wattfed_cli import provisioning, up
@@ -71,6 +66,7 @@ def api(
 
 
 @app.command()
+@opt.reading
 def agent(
     context: Context,
     readings: Annotated[Path | None, Option(help="A file or folder, which is watched for changes.")] = None,
@@ -82,19 +78,11 @@ def agent(
         list[str] | None, Option(metavar="COLUMN", help="Tell the coordinator this attribute, to cluster by.")
     ] = None,
     dir: Annotated[Path | None, Option(help="Where to keep state.  [default: .wattfed-agent]")] = None,
-    has: opt.Has = None,
-    lacks: opt.Lacks = None,
-    households: opt.Households = None,
-    household: opt.Household = None,
-    timezone: opt.Timezone = None,
-    weather: opt.Weather = None,
-    weather_timezone: opt.WeatherTimezone = None,
-    date_order: opt.DateOrder = None,
 ) -> None:
     """Run an agent, which trains on its homes' readings and never sends them."""
     from wattfed_agent.settings import AgentSettings
 
-    settings = AgentSettings.load(**context.params | {"has": has, "lacks": lacks, "declare": declare})
+    settings = AgentSettings.load(**opt.given(context))
     from wattfed_agent.main import main
 
     main(settings)

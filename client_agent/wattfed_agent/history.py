@@ -4,6 +4,7 @@ The agent has its own copy because a nightly file often holds only the last days
 replaces the span that it covers, and the rest stays.
 """
 
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,7 +19,10 @@ from wattfed.forecasting.series import forecast_days
 from wattfed.readings.home import Home, overlay
 from wattfed.readings.households import Household
 from wattfed.readings.intervals import hourly
-from wattfed.readings.source import Context, Readings, ReadOptions, combined, files_in
+from wattfed.readings.merging import combined
+from wattfed.readings.open_meteo import OpenMeteo, WeatherUnavailableError
+from wattfed.readings.options import ReadOptions
+from wattfed.readings.source import Context, Readings, fetched_weather, files_in
 from wattfed.readings.table import TableFile
 from wattfed.vocabulary import TASK_NAMES, TaskName
 from wattfed_agent.shelf import Shelf
@@ -27,6 +31,7 @@ from wattfed_agent.slots import Slots
 log = structlog.get_logger()
 _Signature = tuple[int, int]
 _WEATHER = "weather"
+_WEATHER_RETRY_S = 600
 
 
 class _Taken(BaseModel):
@@ -34,6 +39,8 @@ class _Taken(BaseModel):
 
     options: str
     files: dict[Path, _Signature]
+    in_parts: bool = False
+    """Whether phases or generation come in files of their own, so that no file can be read alone."""
 
 
 def _signature(path: Path) -> _Signature:
@@ -49,7 +56,8 @@ class History:
         self._source, self._options, self._default_id = source, options, default_id
         self._shelf, self._weather_shelf = Shelf(folder / "readings"), Shelf(folder / "weather")
         self._taken = Slots(folder / "files", _Taken)
-        self._beside = {path: _signature(path) for path in (options.households, options.weather) if path}
+        self._beside = {path: _signature(path) for path in options.side_files}
+        self._open_meteo, self._offline_until = OpenMeteo(cache=folder / "weather"), 0.0
         self._context = Context(options, default_id)
         self._weather = self._weather_shelf.get(_WEATHER)
         self._tried: dict[Path, _Signature] = {}
@@ -60,7 +68,7 @@ class History:
         self._take_readings()
         for id_ in self.ids - self._samples.keys():
             with self._tolerating():
-                self._count(self.home(id_))
+                self._count(Home(self.household(id_), self._table(id_)))
         if not self._samples:
             raise self._problem or ReadingsError(f"{source} holds no readings.")
 
@@ -78,7 +86,17 @@ class History:
         return self._readings(id_ for id_, samples in self._samples.items() if samples[task])
 
     def _readings(self, ids: Iterable[str]) -> Readings:
-        return Readings({id_: self.household(id_) for id_ in ids}, self._table, self._weather)
+        return Readings({id_: self.household(id_) for id_ in ids}, self._table, self._weather_of)
+
+    def _weather_of(self, household: Household, table: pl.DataFrame) -> pl.DataFrame | None:
+        if self._weather is not None or time.monotonic() < self._offline_until:
+            return self._weather
+        try:
+            return fetched_weather(self._open_meteo, household, table)
+        except WeatherUnavailableError as error:
+            log.warning("carrying on without weather", reason=str(error))
+            self._offline_until = time.monotonic() + _WEATHER_RETRY_S
+            return None
 
     def _table(self, id_: str) -> pl.DataFrame:
         table = self._shelf.get(id_)
@@ -104,13 +122,14 @@ class History:
         return changed | self._take_readings()
 
     def _take_weather(self) -> None:
-        if (new := self._context.weather()) is not None:
+        if weather := self._context.weather():
+            new = weather.table
             both = pl.concat([new] if self._weather is None else [self._weather, new], how="diagonal")
             self._weather = both.unique("timestamp", keep="last").sort("timestamp")
             self._weather_shelf.put(_WEATHER, self._weather)
 
     def _take_readings(self) -> set[str]:
-        options = self._options.model_dump_json(include={"household", "timezone", "date_order"})
+        options = self._options.model_dump_json(exclude={"has", "lacks"}) + self._context.layout.model_dump_json()
         taken = self._taken.value.files if self._taken.value and self._taken.value.options == options else {}
         if self._shelf.damaged:
             taken, self._tried = {}, {}
@@ -118,10 +137,10 @@ class History:
         fresh = [path for path, now in present.items() if now not in (taken.get(path), self._tried.get(path))]
         if not fresh:
             return set()
-        files: dict[Path, TableFile] = {}
-        for path in fresh:
-            with self._tolerating():
-                files[path] = self._context.open(path)
+        files = self._open(fresh)
+        in_parts = any(file.part for file in files.values()) or bool(self._taken.value and self._taken.value.in_parts)
+        if in_parts:
+            files |= self._open(present.keys() - set(fresh))
         ids = {id_ for file in files.values() for id_ in file.households if self._options.household in (None, id_)}
         changed, failed = set(), set(ids)
         for id_ in sorted(ids):
@@ -130,11 +149,20 @@ class History:
                     changed.add(id_)
                 failed.remove(id_)
         whole = {path: present[path] for path, file in files.items() if failed.isdisjoint(file.households)}
-        self._taken.save(_Taken(options=options, files={p: s for p, s in taken.items() if p in present} | whole))
+        self._taken.save(
+            _Taken(options=options, files={p: s for p, s in taken.items() if p in present} | whole, in_parts=in_parts)
+        )
         self._tried |= {path: present[path] for path in fresh}
         self._shelf.damaged = False
         log.info("readings taken in", files=len(files), households_changed=len(changed))
         return changed
+
+    def _open(self, paths: Iterable[Path]) -> dict[Path, TableFile]:
+        files = {}
+        for path in sorted(paths):
+            with self._tolerating():
+                files[path] = self._context.open(path)
+        return files
 
     def _merge(self, id_: str, new: pl.DataFrame) -> bool:
         old = self._shelf.get(id_)

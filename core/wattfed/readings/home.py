@@ -53,10 +53,14 @@ def without_empty_columns(table: pl.DataFrame) -> pl.DataFrame:
     return table.select(c.name for c in table if c.name == "total_kwh" or c.null_count() < len(c))
 
 
+def with_energy(table: pl.DataFrame) -> pl.DataFrame:
+    return table.filter(pl.any_horizontal(pl.col("^.*_kwh$").is_not_null()))
+
+
 def overlay(older: pl.DataFrame, newer: pl.DataFrame) -> pl.DataFrame:
     """Two tables of one home as one. From its first reading to its last, `newer` replaces `older`."""
     end = pl.col("timestamp") + pl.duration(seconds=pl.col("duration_s").cast(pl.Int64))
-    first, last = newer.drop_nulls("total_kwh").select(pl.col("timestamp").min(), end.max().alias("end")).row(0)
+    first, last = with_energy(newer).select(pl.col("timestamp").min(), end.max().alias("end")).row(0)
     if first is None:
         return older
     kept = older.filter((end <= first) | (pl.col("timestamp") >= last))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from pydantic import BaseModel, Field, ValidationError
 
-from wattfed.errors import explain
+from wattfed.errors import ReadingsError, explain
 from wattfed.readings import cells
-from wattfed.readings.sheet import LINE, open_sheet
+from wattfed.readings.sheet import LINE, Sheet, find_sheet, opened
 from wattfed.vocabulary import Name, Share, Zone
 
 
@@ -23,7 +23,14 @@ class Household(BaseModel, frozen=True):
 
 
 def read_households(path: Path) -> dict[str, Household]:
-    sheet = open_sheet(path, lambda names: "household" in names, "a household column")
+    with opened(path) as plain:
+        if (sheet := find_sheet(path, plain, lambda headings: "household" in headings)) is None:
+            raise ReadingsError(f"{path}: found no heading row with a household column.")
+        sheet.check_unique(sheet.columns)
+        return _households(sheet)
+
+
+def _households(sheet: Sheet) -> dict[str, Household]:
     questions = [name for name in sheet.columns if name.startswith("has_")]
     coordinates = [name for name in sheet.columns if name in {"latitude", "longitude"}]
     households: dict[str, Household] = {}

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from wattfed.readings.clock import HOUR_S
+from wattfed.readings.clock import HOUR_S, as_times
 from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
 
 Floats = NDArray[np.float64]
@@ -17,22 +17,23 @@ _STEADY_ROWS = 12
 def durations_s(starts_s: NDArray[np.int64]) -> NDArray[np.int64]:
     """Each row's interval, told from the spacing of sorted stamps.
 
-    A spacing that holds for twelve rows is the interval from there on, so a meter may change it.
-    Any other long step is a gap.
+    A spacing that holds for twelve rows, or fewer in a short file, is the interval from there on,
+    so a meter may change it. Any other long step is a gap.
     """
     steps = np.diff(starts_s)
     if not len(steps):
         return np.full(len(starts_s), HOUR_S)
     run_starts = np.flatnonzero(np.diff(steps, prepend=-1))
     run_lengths = np.diff(run_starts, append=len(steps))
-    steady = run_starts[run_lengths >= _STEADY_ROWS]
-    if len(steady):
+    steady = run_starts[(run_lengths >= np.clip(len(steps) // 8, 2, _STEADY_ROWS)) & (steps[run_starts] <= HOUR_S)]
+    if len(steady) and run_lengths[np.isin(run_starts, steady)].sum() >= len(steps) / 3:
         latest = np.searchsorted(steady, np.arange(len(starts_s)), side="right") - 1
         interval = steps[steady[np.maximum(latest, 0)]]
     else:
-        values, counts = np.unique(steps, return_counts=True)
-        interval = np.full(len(starts_s), values[counts.argmax()])
-    return np.asarray(np.minimum(interval, np.append(steps, interval[-1])))
+        interval = np.full(len(starts_s), np.sort(steps)[(len(steps) - 1) // 2])
+    # A logger's stamps may come a little late, which is no gap.
+    steps = np.append(steps, interval[-1])
+    return np.where(steps < 1.5 * interval, steps, interval)
 
 
 def interval_s(home: Home) -> int:
@@ -41,19 +42,22 @@ def interval_s(home: Home) -> int:
 
 
 def hourly(home: Home, step_s: int = HOUR_S) -> Home:
-    """The home with one row for every hour of its clock, or every `step_s`, from its first reading to its last.
+    """The home with a row for every hour of its clock, or every `step_s`, from its first reading to its last."""
+    offset = home.table["timestamp"][0].astimezone(ZoneInfo(home.timezone)).utcoffset()
+    return replace(home, table=resampled(home.table, step_s, int(offset.total_seconds())))
 
-    Energy is conserved: a reading that straddles two hours is split in proportion. An hour that
+
+def resampled(table: pl.DataFrame, step_s: int, offset_s: int) -> pl.DataFrame:
+    """Onto the steps of a clock that is `offset_s` ahead of UTC.
+
+    Energy is conserved: a reading that straddles two steps is split in proportion. A step that
     readings cover only in part is unknown.
     """
-    table = home.table
     starts = table["timestamp"].dt.epoch("s").to_numpy()
     durations = table["duration_s"].to_numpy()
-    offset = table["timestamp"][0].astimezone(ZoneInfo(home.timezone)).utcoffset().total_seconds()
-    first = starts[0] - (starts[0] + int(offset)) % step_s
-    edges = np.arange(first, starts[-1] + int(durations[-1]) + step_s, step_s)
+    edges = np.arange(starts[0] - (starts[0] + offset_s) % step_s, starts[-1] + int(durations[-1]) + step_s, step_s)
     if np.array_equal(starts, edges[:-1]) and (durations == step_s).all():
-        return home
+        return table
     # The row in which each edge falls, and how much of that row lies before the edge.
     row = np.maximum(np.searchsorted(starts, edges, side="right") - 1, 0)
     passed = np.clip((edges - starts[row]) / durations[row], 0, 1)
@@ -74,6 +78,5 @@ def hourly(home: Home, step_s: int = HOUR_S) -> Home:
             result = np.where(covered_s > step_s - 0.5, between_edges(values), np.nan)
         # Rounding drops the noise of the running sum, so an hour does not depend on what came before it.
         columns[column.name] = result.round(7) + 0.0
-    times = pl.Series("timestamp", edges[:-1] * 1_000_000).cast(pl.Datetime("us", "UTC"))
-    hours = pl.DataFrame({"timestamp": times, **columns}, nan_to_null=True)
-    return replace(home, table=without_empty_columns(hours.with_columns(duration_s=float(step_s))))
+    steps = pl.DataFrame({"timestamp": as_times(edges[:-1]), **columns}, nan_to_null=True)
+    return without_empty_columns(steps.with_columns(duration_s=float(step_s)))

@@ -1,48 +1,29 @@
 """`read`: the homes in some files, handed out one at a time."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import datetime
-from functools import partial, reduce
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Self
 
 import polars as pl
-from pydantic import AfterValidator, BaseModel, model_validator
 
 from wattfed.errors import ReadingsError, checked
-from wattfed.readings.cells import DateOrder
-from wattfed.readings.home import Home, overlay
+from wattfed.readings.formats import open_meter_file
+from wattfed.readings.guessing import READINGS_TABLE
+from wattfed.readings.home import Home
 from wattfed.readings.households import Household, read_households
-from wattfed.readings.sheet import column_name
+from wattfed.readings.layout import Layout
+from wattfed.readings.merging import combined
+from wattfed.readings.open_meteo import OpenMeteo
+from wattfed.readings.options import ReadOptions
 from wattfed.readings.table import TableFile
-from wattfed.readings.weather import read_weather, with_weather
-from wattfed.vocabulary import Name, Zone
+from wattfed.readings.weather import Weather, read_weather, with_weather
 
 DEFAULT_HOUSEHOLD = "home"
-_Appliance = Annotated[str, AfterValidator(column_name)]
-_SUFFIXES = {".csv", ".tsv", ".parquet"}
-
-
-class ReadOptions(BaseModel, frozen=True, extra="forbid"):
-    households: Path | None = None
-    """The households table."""
-    household: Name | None = None
-    """The id of a file's one home, or the one home to take from a file of several."""
-    timezone: Zone | None = None
-    """The zone of homes that have none in the households table, and of stamps that state none."""
-    weather: Path | None = None
-    weather_timezone: Zone | None = None
-    date_order: DateOrder | None = None
-    has: tuple[_Appliance, ...] = ()
-    """Ownership answers, which override the households table's."""
-    lacks: tuple[_Appliance, ...] = ()
-
-    @model_validator(mode="after")
-    def _one_answer_each(self) -> Self:
-        if both := set(self.has) & set(self.lacks):
-            raise ValueError(f"a home cannot both have and lack {min(both)}")
-        return self
+_SUFFIXES = {".csv", ".tsv", ".txt", ".parquet", ".xml", ".xlsx", ".gz", ".zip"}
+WeatherOf = Callable[[Household, pl.DataFrame], pl.DataFrame | None]
 
 
 class Readings:
@@ -52,7 +33,7 @@ class Readings:
         self,
         households: Mapping[str, Household],
         load: Callable[[str], pl.DataFrame],
-        weather: pl.DataFrame | None = None,
+        weather: WeatherOf = lambda *_: None,
     ) -> None:
         self.households = dict(sorted(households.items()))
         self._load, self._weather = load, weather
@@ -66,7 +47,8 @@ class Readings:
         return len(self.households)
 
     def __getitem__(self, household: str) -> Home:
-        table, weather = self._load(household), self._weather
+        table = self._load(household)
+        weather = self._weather(self.households[household], table)
         return Home(self.households[household], table if weather is None else with_weather(table, weather), weather)
 
     def __iter__(self) -> Iterator[Home]:
@@ -91,50 +73,73 @@ def read(*paths: str | PathLike[str], **options: object) -> Readings:
 
 def files_in(paths: Iterable[Path], options: ReadOptions) -> list[Path]:
     """The readings files that `paths` stand for: a folder is its tables, less the households and weather."""
-    beside = {path.resolve() for path in (options.households, options.weather) if path}
+    beside = {path.resolve() for path in options.side_files}
 
     def is_readings(file: Path) -> bool:
         hidden = file.name.startswith((".", "~$"))
         return file.suffix.lower() in _SUFFIXES and not hidden and file.resolve() not in beside
 
-    return [f for path in paths for f in (sorted(filter(is_readings, path.iterdir())) if path.is_dir() else [path])]
+    files = [f for path in paths for f in (sorted(filter(is_readings, path.iterdir())) if path.is_dir() else [path])]
+    return list({file.resolve(): file for file in [*files, *filter(None, [options.generation])]}.values())
 
 
 class Context:
     """What the options say of the homes, apart from their readings."""
 
     def __init__(self, options: ReadOptions, default_id: str = DEFAULT_HOUSEHOLD) -> None:
-        self._options = options
+        self._options, self.layout = options, options.given_layout()
         self._listed = read_households(options.households) if options.households else {}
         self._own_id = options.household or (next(iter(self._listed)) if len(self._listed) == 1 else default_id)
 
     def open(self, path: Path) -> TableFile:
-        return TableFile(path, self._own_id, self._options.timezone, self._options.date_order)
+        generation = self._options.generation is not None and path.resolve() == self._options.generation.resolve()
+        layout = Layout(date_order=self._options.date_order) if generation else self.layout
+        return open_meter_file(path, layout, self._own_id, self._clock, generation=generation)
+
+    def _clock(self, id_: str, layout: Layout) -> str | None:
+        """The readings table is meant to be in UTC, so only the user's own word puts it on another clock."""
+        return self._options.timezone if layout.name == READINGS_TABLE else self.household(id_).timezone
 
     def household(self, id_: str) -> Household:
-        household = self._listed.get(id_) or Household(id=id_)
-        owns = household.owns | dict.fromkeys(self._options.has, True) | dict.fromkeys(self._options.lacks, False)
-        return household.model_copy(update={"timezone": household.timezone or self._options.timezone, "owns": owns})
+        options, household = self._options, self._listed.get(id_) or Household(id=id_)
+        owns = household.owns | dict.fromkeys(options.has, True) | dict.fromkeys(options.lacks, False)
+        usual = options.model_dump(include={"timezone", "latitude", "longitude"})
+        return household.model_copy(
+            update={n: v for n, v in usual.items() if getattr(household, n) is None} | {"owns": owns}
+        )
 
-    def weather(self) -> pl.DataFrame | None:
-        options = self._options
-        return read_weather(options.weather, options.weather_timezone, options.date_order) if options.weather else None
+    def weather(self) -> Weather | None:
+        o = self._options
+        return (
+            read_weather(o.weather, o.weather_timezone, o.date_order, o.temperature_unit, o.timezone)
+            if o.weather
+            else None
+        )
 
 
-def combined(files: Iterable[TableFile], household: str) -> pl.DataFrame:
-    """Where downloads overlap, the one that reaches later wins: it holds the utility's corrections."""
-    tables = [file.table(household) for file in files if household in file.households]
-    return reduce(overlay, sorted(tables, key=lambda table: table["timestamp"][-1]))
+def fetched_weather(service: OpenMeteo, household: Household, table: pl.DataFrame) -> pl.DataFrame | None:
+    """Only for a home whose location was given, and whose readings lack their own weather."""
+    known = table["temperature_c"].count() if "temperature_c" in table.columns else 0
+    if household.latitude is None or household.longitude is None or known >= 0.9 * len(table):
+        return None
+    return service.weather(household.latitude, household.longitude, *table["timestamp"].dt.date().gather([0, -1]))
 
 
 def read_files(paths: Iterable[Path], options: ReadOptions) -> Readings:
     context = Context(options)
-    files = [context.open(path) for path in files_in(paths, options)]
+    return readings_in([context.open(path) for path in files_in(paths, options)], context, options)
+
+
+def readings_in(files: list[TableFile], context: Context, options: ReadOptions) -> Readings:
     if not files:
-        raise ReadingsError("No readings files were found. Pass CSV or Parquet files, or a folder of them.")
+        raise ReadingsError("No readings files were found. Pass files, or a folder of them.")
     ids = {id_ for file in files for id_ in file.households}
     if options.household:
         if options.household not in ids:
             raise ReadingsError(f"The readings have no household {options.household}.")
         ids = {options.household}
-    return Readings({id_: context.household(id_) for id_ in ids}, partial(combined, files), context.weather())
+    weather = context.weather()
+    if weather and weather.note:
+        warnings.warn(f"{options.weather}: {weather.note}", stacklevel=3)
+    weather_of = (lambda *_: weather.table) if weather else partial(fetched_weather, OpenMeteo())
+    return Readings({id_: context.household(id_) for id_ in ids}, partial(combined, files), weather_of)

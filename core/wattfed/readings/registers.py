@@ -1,0 +1,46 @@
+"""A meter's running totals turned into the energy of each interval."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wattfed.readings.clock import HOUR_S
+
+Floats = NDArray[np.float64]
+_LONGEST_GLITCH_S = 3 * HOUR_S
+_FEWEST_READINGS = 4
+
+
+def looks_cumulative(values: Floats) -> bool:
+    """Real consumption goes down about as often as up. A register all but never does."""
+    known = values[np.isfinite(values) & (values != 0)]
+    steps = np.diff(known)
+    rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
+    if len(known) < _FEWEST_READINGS or not rises:
+        return False
+    far_above_its_steps = np.median(known) > 20 * np.median(steps[steps > 0])
+    return bool(
+        rises >= 20 * (falls + 1) or (far_above_its_steps and rises >= 3 and falls <= max(rises / 10, rises > 5))
+    )
+
+
+def differences(seconds: NDArray[np.int64], totals: Floats) -> tuple[Floats, NDArray[np.bool_]]:
+    """What was used from each reading to the next, and which of those figures rest on a mended reading.
+
+    A register that reads 0 for a moment is interpolated across it. The interval in which one is reset is unknown.
+    """
+    sound = np.isfinite(totals) & (totals > 0)
+    if not sound.any():
+        return np.append(np.diff(totals), np.nan), np.zeros(len(totals), bool)
+    times, values = seconds[sound], totals[sound]
+    after = np.searchsorted(times, seconds).clip(max=len(times) - 1)
+    before = (after - 1).clip(min=0)
+    brief = (times[before] < seconds) & (seconds < times[after]) & (times[after] - times[before] <= _LONGEST_GLITCH_S)
+    resumes = (times[before] < seconds) & (seconds < times[after]) & (values[after] >= values[before])
+    mended = (totals == 0) & resumes & brief
+    # Nor is a zero true if it lasts longer, or comes first and is followed by far more than one step could add.
+    steps = np.diff(values)
+    leading = (seconds < times[0]) & (values[0] > 100 * (steps.max() if len(steps) else 0))
+    totals = np.where((totals == 0) & (resumes | leading), np.nan, totals)
+    totals = np.where(mended, np.interp(seconds, times, values), totals)
+    used = np.append(np.diff(totals), np.nan)
+    return np.where(used < 0, np.nan, used).round(9), mended | np.roll(mended, -1)
