@@ -24,10 +24,10 @@ def test_every_model_learns_and_heeds_the_weather_switch(readings, name, weather
     assert models.performance.models["household"].pooled.eacc > 0.6
 
     def at(temperature_c):
-        one = home(total_kwh=[2] * 24, temperature_c=[temperature_c] * 24)
+        one = home(total_kwh=[2] * 24, temperature_c=[temperature_c] * 24, humidity_pct=[65] * 24)
         return wattfed.disaggregate(wattfed.Readings.of([one]), models)
 
-    assert at(0).equals(at(30)) != weather
+    assert at(5).equals(at(15)) != weather
 
 
 @pytest.mark.parametrize("name", ["l2gd", "fedavg", "fedprox", "local", "centralized"])

@@ -35,3 +35,8 @@ PRESETS: dict[tuple[str, str], dict[str, Any]] = {
 
 PAPER_ALGORITHM = {"disaggregate": "l2gd", "forecast": "fedavg"}
 PAPER_ALGORITHM_SETTINGS: dict[str, dict[str, Any]] = {"l2gd": {"p": 0.33, "momentum": 0}, "fedprox": {"mu": 1e-4}}
+
+# Paper 1's networks end in a linear layer, and the Poisson term is unstable on an output that can reach zero.
+NETWORK_SETTINGS: dict[str, dict[str, Any]] = {
+    name: {"training": {"poisson_weight": 0}} for name in ("seq2seq", "bilstm", "gru")
+}

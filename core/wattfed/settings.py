@@ -15,7 +15,7 @@ from wattfed.federation.fedavg import FedAvg
 from wattfed.federation.fedprox import FedProx
 from wattfed.federation.l2gd import L2GD
 from wattfed.federation.rounds import Federation, Guards
-from wattfed.presets import PAPER_ALGORITHM, PAPER_ALGORITHM_SETTINGS, PRESETS
+from wattfed.presets import NETWORK_SETTINGS, PAPER_ALGORITHM, PAPER_ALGORITHM_SETTINGS, PRESETS
 from wattfed.vocabulary import MAX_APPLIANCES, ApplianceName, TaskName
 
 IntervalMinutes = Literal[5, 10, 15, 20, 30, 60]
@@ -128,7 +128,9 @@ class RunSettings(_Section, frozen=True):
         usual = "l2gd" if preset == "default" else PAPER_ALGORITHM.get(task)
         name = given["algorithm"].get("name", usual) if isinstance(given.get("algorithm"), Mapping) else usual
         algorithm = {"name": name, **({} if preset == "default" else PAPER_ALGORITHM_SETTINGS.get(str(name), {}))}
-        return merged(PRESETS.get((task, preset), {}) | {"algorithm": algorithm}, given)
+        network = given["model"].get("name") if isinstance(given.get("model"), Mapping) else None
+        under = merged(PRESETS.get((task, preset), {}), NETWORK_SETTINGS.get(str(network), {}))
+        return merged(under | {"algorithm": algorithm}, given)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

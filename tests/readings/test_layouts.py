@@ -38,6 +38,9 @@ def starts(table):
         "Date,Start Time,Usage (kWh),Cost | 3/14/24,12:00 AM,1,$9 | 3/14/24,12:30 AM,2,$9 | ,Total,3,",
         "Zeitstempel von;Zeitstempel bis;Verbrauch [Wh] | 14.03.2024 00:00;14.03.2024 00:30;1000 | 14.03.2024 00:30;14.03.2024 01:00;2.000,0",
         "Interval End,Power (W) | 2024-03-14 01:00,4000 | 2024-03-14 00:30,2000",
+        "startTime,kwhUsed,Estimated cost | Thu 14 Mar 2024 00:00,1,1 | Thu 14 Mar 2024 00:30,2,1",
+        "Time,Total Usage (kWh),Peak Demand (kW) | 2024-03-14 00:00,1,9 | 2024-03-14 00:30,2,9",
+        "Time,General usage (kWh),Controlled load (kWh) | 2024-03-14 00:00,1,0 | 2024-03-14 00:30,1,1",
         "time,kW,kWh | 1710374400,2,1 | 1710376200,4,2",
         "time,T1 kWh,T2 kWh,Gas m3 | 2024-03-14 00:00,1,0,7 | 2024-03-14 00:30,0.5,1.5,7",
         "time,peak kWh,off-peak kWh,total kWh | 2024-03-14 00:00,1,0,1 | 2024-03-14 00:30,0,2,2",
@@ -50,6 +53,7 @@ def starts(table):
 def test_an_unknown_layout_just_works(read, text):
     table = read(text)
     assert (starts(table), table["total_kwh"].to_list()) == (["14 00:00", "14 00:30"], [1, 2])
+    assert set(table.columns) == {"timestamp", "total_kwh", "duration_s"}
 
 
 @pytest.mark.parametrize(

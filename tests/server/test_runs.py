@@ -103,11 +103,14 @@ def test_a_scheduled_run_repeats_from_the_last_model_until_it_is_stopped(deploym
 
 
 def test_a_run_starts_from_the_starter_or_from_a_folder_as_train_does(deployment, readings, tmp_path):
-    homes = readings
+    overlapping = ["kitchen", "refrigeration"]
     settings = assign(
-        homes, wattfed.RunSettings.load(epochs=1, start_from="starter", training={"household_epochs": 0})
+        readings,
+        wattfed.RunSettings.load(
+            epochs=1, appliances=overlapping, start_from="starter", training={"household_epochs": 0}
+        ),
     ).settings
-    expected = wattfed.train(homes, settings)
+    expected = wattfed.train(readings, settings)
     assert np.array_equal(
         deployment.shared_weights(deployment.finish(deployment.start_run(settings))), expected.shared.weights
     )
@@ -117,5 +120,5 @@ def test_a_run_starts_from_the_starter_or_from_a_folder_as_train_does(deployment
     run = command(
         "run", "start", "--start-from", tmp_path, "--epochs", 1, "--dir", deployment.shared["dir"]
     ).stdout.strip()
-    again = wattfed.train(homes, settings.replace(start_from=str(tmp_path)))
+    again = wattfed.train(readings, settings.replace(start_from=str(tmp_path)))
     assert np.array_equal(deployment.shared_weights(deployment.finish(run)), again.shared.weights)

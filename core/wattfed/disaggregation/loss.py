@@ -29,7 +29,8 @@ def estimate_loss(estimated_kwh: Tensor, true_kwh: Tensor, bill_weight: float, p
     """
     metered, true_kwh = true_kwh.isfinite(), true_kwh.nan_to_num()
     error = (estimated_kwh - true_kwh) * metered
-    poisson = (error - true_kwh * (estimated_kwh.clamp(min=0) + 1e-3).log()).sum((0, 1, 2))
+    rate = estimated_kwh.clamp(min=0)
+    poisson = ((rate - true_kwh) * metered - true_kwh * (rate + 1e-3).log()).sum((0, 1, 2))
     total = error.abs().sum() + bill_weight * error.sum((1, 2)).abs().sum() + poisson_weights @ poisson
     return total / metered.sum().clamp(min=1)
 

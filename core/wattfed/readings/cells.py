@@ -122,12 +122,9 @@ def _iso_8601(text: pl.Series) -> pl.Series | None:
 
 
 def _tidy(text: pl.Series) -> pl.Series:
-    spaced = (
-        text.str.to_uppercase()
-        .str.replace(r"\s+(TO|-)\s+\d.*", "")
-        .str.replace(r"(\d)T(\d)", "${1} ${2}")
-        .str.replace_all(r"[\s,]+", " ")
-    )
+    """Without a weekday or the end of a span, and with single spaces."""
+    start = text.str.to_uppercase().str.replace_all(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*,? |\s+(TO|-)\s+\d.*", "")
+    spaced = start.str.replace(r"(\d)T(\d)", "${1} ${2}").str.replace_all(r"[\s,]+", " ")
     return spaced.str.replace(r" ?(UTC|GMT)$", "Z").str.replace(r" ([-+][\d:]+|Z)$", "${1}")
 
 

@@ -17,17 +17,17 @@ def _words(text: str) -> re.Pattern[str]:
     return re.compile(rf"(?:^|_)(?:{'|'.join(text.split())})(?:_|#|$)")
 
 
-_START = _words("start starts starting started from begin beginning von van debut inicio inizio fra alku")
-_END = _words("end ends ending until to bis ende tot eind fin fine til slutt loppu")
+_START = _words(r"start\w* from begin beginning von van debut inicio inizio fra alku\w*")
+_END = _words(r"end(?:s|ing|time|date\w*)? until to bis ende tot eind fin fine til slutt loppu")
 _DECOY = _words("revision revised created updated modified billing invoice sunrise sunset")
 _HOUR = _words("hour hr he hora heure ora stunde uur")
 _TIME = _words(
     r"\w*time\w* \w*date\w* \w*datum \w*zeit\w* tijd\w* fecha data giorno day dia jour tag dato tid\w* \w*aika "
-    r"period\w* interval ts utc hour hora heure ora start from von van end last_changed"
+    r"period\w* interval ts utc hour hora heure ora start from von van fra end last_changed"
 )
 _ENERGY = _words(
-    r"[km]?wh k?w watts? usage use used consum\w* consomm\w* \w*verbrauch \w*verbruik forbru[gk] kulutus energ\w* "
-    r"electricity import\w* delivered offtake afname \w*bezug value valeur valor\w* \w*wert waarde volume "
+    r"wh [km]wh\w* k?w watts? usage use used consum\w* consomm\w* \w*verbrauch \w*verbruik forbru[gk] kulutus energ\w* "
+    r"electricity import\w* delivered offtake afname \w*bezug \w*value maara valeur valor\w* \w*wert waarde volume "
     r"quantity amount reading register zahlerstand meterstand power puissance leistung load net grid mains state"
 )
 _NOT_ENERGY = _words(
@@ -36,16 +36,19 @@ _NOT_ENERGY = _words(
 )
 _EXPORT = _words(
     r"export\w* returned received inject\w* \w*einspeisung feed\w* terug\w* surplus\w* "
-    r"vertida immessa excedent\w* reverse"
+    r"vertida immessa excedent\w* reverse outflow"
 )
 _GENERATION = _words(r"generat\w* gen produc\w* produk\w* solar pv erzeugung yield")
+_IMPORT = _words(r"import\w* delivered offtake afname \w*bezug inflow forward")
 _NET = _words("net grid")
+_FILLER = _words("demand avg average mean from to of the in active on off mid")
+_COST = _words(r"cost\w* price charges?")
 _WHOLE = _words("total use mains aggregate whole grid")
 _PORTION = _words(
     r"t?[1-6] l[123] [abc] phase tariff? tarif\w* (?:off_?|on_?|mid_?)?peak shoulder day night high low normal "
-    r"ht nt hp hc dal dag nacht piek controlled"
+    r"ht nt hp hc dal dag nacht piek controlled general"
 )
-_REGISTER = _words(r"cumulative register zahlerstand meterstand index meter_reading")
+_REGISTER = _words(r"cumulative register\w* zahlerstand meterstand index meter_reading")
 _QUALITY = _words(r"estimat\w* \w*status quality notes? metodo\w* flags? read_type reading_type")
 _UTC = _words("utc gmt")
 _PHASE = re.compile(r"(?:^|_)(?:phase_|l)([123abc])(?:_|$)")
@@ -73,7 +76,8 @@ def is_export(text: str) -> bool:
 
 
 def unit_in(text: str) -> str | None:
-    return next((word for word in reversed(re.split("[_#]", column_name(text))) if word in KILO), None)
+    words = (re.sub(r"^\w*?([km]wh)(?!\d)\w*", r"\1", word) for word in reversed(re.split("[_#]", column_name(text))))
+    return next((word for word in words if word in KILO), None)
 
 
 def time_headings(headings: Headings) -> list[str]:
@@ -137,9 +141,13 @@ def guess(sheet: Sheet, given: Layout) -> Layout:
         return _readings_table(sheet, household).under(layout)
     sample = sheet.sample
     words = [name for name in names if sample[name].count() and not _mostly(sample[name], _IS_NUMBER)]
-    found = Layout(household=household, estimated=tuple(_having(_QUALITY, names)), flow=_flow(sample, words))
+    found = Layout(
+        household=household, estimated=tuple(_lacking(_COST, _having(_QUALITY, names))), flow=_flow(sample, words)
+    )
     if not given.imports and not given.generation:
-        found = found.under(_energy_columns(sheet, [name for name in names if name not in words]))
+        found = found.under(
+            _energy_columns(sheet, [name for name in names if name not in words and sample[name].count()] or names)
+        )
     layout = found.under(layout)
     if not layout.time or not layout.values:
         raise ReadingsError(
@@ -169,9 +177,11 @@ def _readings_table(sheet: Sheet, household: str | None) -> Layout:
 def _flow(sample: pl.DataFrame, words: list[str]) -> str | None:
     """A column that names directions: an export in its first rows, or else an import, with exports perhaps to come."""
     few = {name: values for name in words if len(values := sample[name].drop_nulls().unique().to_list()) <= 12}
-    imports = _words(r"import\w* consum\w* delivered offtake afname \w*bezug forward")
     exporting = [name for name in few if any(map(is_export, few[name]))]
-    return next(iter(exporting or [name for name in few if _having(imports, map(column_name, few[name]))]), None)
+    importing = [
+        n for n in few if _having(_IMPORT, map(column_name, few[n])) or "consumption" in map(column_name, few[n])
+    ]
+    return next(iter(exporting or importing), None)
 
 
 def _energy_columns(sheet: Sheet, numeric: list[str]) -> Layout:
@@ -181,20 +191,21 @@ def _energy_columns(sheet: Sheet, numeric: list[str]) -> Layout:
     consumed = [name for name in _having(_ENERGY, candidates) if name not in exports + generation]
     if (wholes := _having(_WHOLE, consumed)) and (circuits := _circuits(numeric, exports + generation)):
         grid = _having(_NET, wholes)
-        # Without the grid's own column, `use` is already the load, and generation would count twice.
+        # Without the grid's own column, `use` is already the load, and generation and exports would count twice.
         return Layout(
-            imports=(*(grid or wholes)[:1],),
-            generation=(*generation[: len(grid)][:1],),
+            imports=_one_quantity(sheet, grid or wholes),
+            exports=_one_quantity(sheet, exports) if grid else (),
+            generation=tuple(generation[:1]) if grid else (),
             signed=bool(grid),
             circuits=circuits,
         )
-    imports = _one_quantity(sheet, _lacking(_NET, consumed) or consumed)
+    imports = _one_quantity(sheet, _having(_IMPORT, consumed) or _lacking(_NET, consumed) or consumed)
     phase = _PHASE.search(imports[0]) if len(imports) == 1 else None
     return Layout(
         imports=imports,
         exports=_one_quantity(sheet, exports),
         generation=_one_quantity(sheet, generation),
-        signed=bool(_having(_NET, imports)),
+        signed=bool(_lacking(_IMPORT, _having(_NET, imports))),
         phase=phase and phase.group(1),
     )
 
@@ -203,9 +214,11 @@ def _circuits(numeric: list[str], others: list[str]) -> dict[str, str]:
     """Columns with a unit, whose names say something more than a tariff, a phase or the energy itself."""
     circuits = {}
     for name in numeric:
-        words = [word for word in name.split("_") if word not in KILO]
-        telling = _lacking(_WHOLE, _lacking(_PORTION, _lacking(_ENERGY, _lacking(_NOT_ENERGY, words))))
-        if unit_in(name) and telling and name not in others and not _having(_WHOLE, words[:1]):
+        words = [word for word in name.split("_") if not unit_in(word)]
+        telling = _lacking(
+            _WHOLE, _lacking(_PORTION, _lacking(_ENERGY, _lacking(_NOT_ENERGY, _lacking(_FILLER, words))))
+        )
+        if unit_in(name) and telling and name not in others and not _having(_WHOLE, words):
             circuits[name] = "_".join(words)
     return circuits
 
@@ -215,7 +228,8 @@ def _one_quantity(sheet: Sheet, names: list[str]) -> tuple[str, ...]:
     names = [name for name in names if sheet.sample[name].count()] or names
     names = [name for name in names if unit_in(name) not in POWER_UNITS] or names
     names = _lacking(_REGISTER, names) or names
-    names = _having(_WHOLE, names) or _lacking(_PORTION, names) or names
+    names = _having(_WHOLE, names) or names
+    names = _lacking(_PORTION, names) or names
     names = [name for name in names if unit_in(name)] or names
     if len(names) > 1 and len({unit_in(name) for name in names}) == len(names):
         return (names[0],)
