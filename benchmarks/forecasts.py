@@ -22,8 +22,8 @@ TEST_FROM = datetime(2013, 12, 17, 14, tzinfo=UTC)
 Scorer = Callable[[Home, datetime], dict[str, ForecastFigures]]
 
 
-def by_model(models: wattfed.Models) -> Scorer:
-    forecaster = Forecaster(models)
+def by_model(models: wattfed.Models, fine_tune: bool = True) -> Scorer:
+    forecaster = Forecaster(models, fine_tune=fine_tune)
     return lambda home, since: forecaster.forecasts(home, since).figures()
 
 
@@ -85,7 +85,10 @@ def sgsc(folder: Path, settings: wattfed.RunSettings, peers: bool, validate: boo
     since = TEST_FROM - timedelta(days=60 * validate)
     everyone, members = (members, members.before(since)) if validate else (everyone, members)
     models = timed("default", members, settings)
-    scorers = {"default": by_model(models), "its shared model alone": by_model(wattfed.Models(models.shared))}
+    scorers = {
+        "default": by_model(models),
+        "its shared model alone": by_model(wattfed.Models(models.shared), fine_tune=False),
+    }
     if peers:
         scorers["individual"] = by_model(timed("individual", members, settings.replace(algorithm={"name": "local"})))
         scorers["pooled trees"] = by_pooled_trees(members, models.shared.settings)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import wattfed
-from tests.support.homes import home, tiny
+from tests.support.homes import tiny
 from wattfed.assignment import assign
 from wattfed.disaggregation.task import Disaggregation, initial_model
 from wattfed.errors import ReadingsError, SettingsError, StateError
@@ -17,14 +17,15 @@ from wattfed.readings.simulated import APPLIANCES
 def test_every_model_learns_and_heeds_the_weather_switch(readings, name, weather):
     settings = tiny(
         model={"name": name, "weather": weather, "units": 16},
-        training={"batch_size": 8, "learning_rate": 0.02},
+        training={"batch_size": 8, "learning_rate": 0.005},
         epochs=8,
     )
     models = wattfed.train(readings, settings)
     assert models.performance.models["household"].pooled.eacc > 0.6
 
     def at(temperature_c):
-        one = home(total_kwh=[2] * 24, temperature_c=[temperature_c] * 24, humidity_pct=[65] * 24)
+        known = readings["simulated-05"]
+        one = Home(known.household, known.table.with_columns(temperature_c=float(temperature_c)))
         return wattfed.disaggregate(wattfed.Readings.of([one]), models)
 
     assert at(5).equals(at(15)) != weather

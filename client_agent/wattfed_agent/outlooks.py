@@ -22,7 +22,7 @@ class Outlooks:
 
     def update(self, home: Home, models: Models) -> None:
         if self._forecaster is None or self._forecaster.models is not models:
-            self._forecaster = Forecaster(models)
+            self._forecaster = Forecaster(models, fine_tune=False)
         try:
             forecasts = self._forecaster.forecasts(home)
         except ReadingsError as error:

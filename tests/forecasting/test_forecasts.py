@@ -10,6 +10,7 @@ import wattfed
 from tests.support.command import wattfed as command
 from tests.support.homes import cut, home, tiny
 from wattfed.errors import ReadingsError, SettingsError
+from wattfed.forecasting.forecaster import Forecaster
 from wattfed.forecasting.metrics import compare
 from wattfed.forecasting.series import series_of
 from wattfed.readings.home import Home
@@ -73,6 +74,16 @@ def test_a_newcomer_gets_its_own_pattern_and_scale_from_three_days(models):
     day = [20] * 17 + [80] * 7
     table = forecast(models["default"], home(total_kwh=day * 3 + day[:14]))
     assert table["forecast_kwh"].gather([0, 5]).to_list() == pytest.approx([20, 80], rel=0.3)
+
+
+def test_a_newcomer_is_fine_tuned_by_the_month_so_a_backtest_repeats_the_live_forecast(readings):
+    models = wattfed.train(readings.only(["simulated-01"]), tiny(task="forecast", training={"household_epochs": 9}))
+    newcomer = readings["simulated-05"]
+    live = Forecaster(models).forecasts(cut(newcomer, 40 * 24))
+    assert live.model == "household"
+    assert not np.allclose(live.kwh, Forecaster(models, fine_tune=False).forecasts(cut(newcomer, 40 * 24)).kwh)
+    backtest = forecast(models, newcomer, backtest_from="2025-01-20").filter(origin=live.table()["origin"][0])
+    assert backtest[:, 3:].to_numpy() == pytest.approx(live.kwh[0], abs=1e-4)
 
 
 def test_weather_is_used_and_the_coming_weather_only_if_asked_for(readings, models):

@@ -41,6 +41,11 @@ def starts(table):
         "startTime,kwhUsed,Estimated cost | Thu 14 Mar 2024 00:00,1,1 | Thu 14 Mar 2024 00:30,2,1",
         "Time,Total Usage (kWh),Peak Demand (kW) | 2024-03-14 00:00,1,9 | 2024-03-14 00:30,2,9",
         "Time,General usage (kWh),Controlled load (kWh) | 2024-03-14 00:00,1,0 | 2024-03-14 00:30,1,1",
+        "time,Import (k Wh) | 2024-03-14 00:00,1 | 2024-03-14 00:30,2",
+        "time,Usage in kilowatt-hours | 2024-03-14 00:00,1 | 2024-03-14 00:30,2",
+        "time,Power (Watts) | 2024-03-14 00:00,2000 | 2024-03-14 00:30,4000",
+        "time,kWh | 45365,1 | 45365.0208333333,2",
+        "Date & Time,use [kW] | 14/03/2024 00:00,2 | 14/03/2024 00:30,4",
         "time,kW,kWh | 1710374400,2,1 | 1710376200,4,2",
         "time,T1 kWh,T2 kWh,Gas m3 | 2024-03-14 00:00,1,0,7 | 2024-03-14 00:30,0.5,1.5,7",
         "time,peak kWh,off-peak kWh,total kWh | 2024-03-14 00:00,1,0,1 | 2024-03-14 00:30,0,2,2",
@@ -238,6 +243,10 @@ def test_nem12_sums_its_streams_on_the_markets_clock(read, header):
     table = read(text, timezone="Australia/Sydney")
     assert (len(table), starts(table)[0]) == (48, "13 14:00")
     assert table.select("total_kwh", "export_kwh", "estimated").row(0) == (1.5, 2, 1)
+    assert read(text.replace(",", ";").replace(";500", ";500,0")).equals(table)
+    for spoiled in (text.replace(",500", ",#REF!", 1), text.replace(",500", "", 1)):
+        with pytest.raises(ReadingsError, match=r"line \d: .*48 numbers"):
+            read(spoiled)
 
 
 def test_a_workbook_and_a_gzip_read_like_the_text(read, tmp_path):

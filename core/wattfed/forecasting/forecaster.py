@@ -18,7 +18,7 @@ from wattfed.forecasting.inference import predict
 from wattfed.forecasting.metrics import ForecastFigures, compare
 from wattfed.forecasting.networks import build_network
 from wattfed.forecasting.series import Series, Values, series_of
-from wattfed.forecasting.task import spread_out
+from wattfed.forecasting.task import Forecasting, spread_out
 from wattfed.models import Models
 from wattfed.progress import Progress, counted, silent
 from wattfed.readings.home import Home
@@ -66,7 +66,9 @@ class Forecasts:
 
 
 class Forecaster:
-    def __init__(self, models: Models) -> None:
+    def __init__(self, models: Models, *, fine_tune: bool = True) -> None:
+        """Agents do without `fine_tune`, since they make their homes' own models when they adopt a run."""
+        self._fine_tune = fine_tune
         self.models, self._settings = models.of_task("forecast"), models.shared.settings
         self._network = fitting.loaded(build_network, self._settings, models.shared.weights)
 
@@ -84,11 +86,35 @@ class Forecaster:
             raise TooShortError(f"{home.id} does not have a day of readings in the four weeks before {when}.")
         features = Features(series, self._settings.model)
         own = self.models.households.get(home.id)
-        fitting.load_weights(self._network, own.weights if own else self._best_cluster(series, features, origins[0]))
-        kwh = predict(self._network, series, features, origins)
+        usual = own.weights if own else self._best_cluster(series, features, origins[0])
+        months = series.start_s[origins].astype("datetime64[s]").astype("datetime64[M]")
+        kwh = np.empty((len(origins), series.settings.horizon_steps, 3), np.float32)
+        for month in np.unique(months):
+            tuned = None if own or not self._fine_tune else self._tuned(home, month.astype("datetime64[s]").item())
+            fitting.load_weights(self._network, usual if tuned is None else tuned)
+            kwh[months == month] = predict(self._network, series, features, origins[months == month])
         # A solar home's daytime load has never been known, so nothing can be said of it.
         kwh[series.hidden[series.targets(origins)]] = np.nan
-        return Forecasts(home.id, "household" if own else "shared", series, origins, kwh)
+        return Forecasts(home.id, "household" if own or tuned is not None else "shared", series, origins, kwh)
+
+    def _tuned(self, home: Home, month: datetime) -> Weights | None:
+        """The shared model, briefly fine-tuned on a newcomer's readings before a month began, if there are enough.
+
+        By the month, so that a backtest gives the very forecasts that would have been made at the time.
+        """
+        end = month.replace(tzinfo=UTC)
+        earlier = home.table.filter(pl.col("timestamp").is_between(end - _CONTEXT, end, closed="left"))
+        epochs = self._settings.training.household_epochs // 3
+        if earlier.is_empty() or not epochs:
+            return None
+        brief = {"household_epochs": epochs, "holdout_every_weeks": 0}
+        settings = self._settings.replace(training=brief, forecast={"holdout_last": 0})
+        learner = Forecasting(settings, Readings.of([replace(home, table=earlier)]))
+        if not learner.households:
+            return None
+        shared = self.models.shared
+        start = min(shared.clusters, key=learner.misfit) if shared.clusters else shared.weights
+        return learner.conclude("local", home.id, start, start)[0].weights
 
     def _best_cluster(self, series: Series, features: Features, before: int) -> Weights:
         """A newcomer tries each cluster's model on its own history, up to the first origin and no further."""

@@ -77,7 +77,9 @@ class Stamps:
     """Reads one file's time column. What a batch shows of the order of day and month holds for the rest."""
 
     def __init__(self, sheet: Sheet, column: str, order: DateOrder | None) -> None:
-        self._sheet, self._column, self._order = sheet, column, order
+        """`order` is for a file that does not show it."""
+        self._sheet, self._column, self._fallback = sheet, column, order
+        self._order: DateOrder | None = None
 
     def read(self, batch: pl.DataFrame) -> pl.DataFrame:
         """`seconds` since 1970, and `on_wall_clock` where a stamp has no zone, so that those are not UTC."""
@@ -103,6 +105,8 @@ class Stamps:
             day_first, month_first = (parts["1"] > 12).any(), (parts["2"] > 12).any()
             if day_first or month_first:
                 self._order = "dmy" if day_first else "mdy"
+            elif self._fallback:
+                self._order = self._fallback
             else:
                 cure = "could have its day or its month first. Pass --date-order dmy or mdy."
                 self._sheet.refuse(batch, batch[self._column].str.contains(_DAY_AND_MONTH), self._column, cure)
@@ -142,7 +146,11 @@ def _parse(spellings: pl.Series, tidied: pl.Series) -> pl.DataFrame:
     unix = pl.col("tidied").str.contains(r"^1\d{9}(\d{3})?(\.0)?$")
     seconds = pl.col("tidied").str.head(10).cast(pl.Int64)
     done = [left.filter(unix).select("text", seconds=seconds, on_wall_clock=False)]
-    left = left.filter(~unix)
+    # A spreadsheet's count of days since 1899-12-30, for the years 1982 to 2064.
+    serial = pl.col("tidied").str.contains(r"^[345]\d{4}([. ]\d+)?$")
+    days = pl.col("tidied").str.replace(" ", ".").cast(pl.Float64) - 25_569
+    done.append(left.filter(serial).select("text", seconds=(days * 86_400).round().cast(pl.Int64), on_wall_clock=True))
+    left = left.filter(~unix & ~serial)
     while not left.is_empty():
         first = left["tidied"].head(1)
         fitting = (f for f in _FORMATS if first.str.to_datetime(f, strict=False).is_not_null().all())

@@ -76,7 +76,10 @@ def is_export(text: str) -> bool:
 
 
 def unit_in(text: str) -> str | None:
-    words = (re.sub(r"^\w*?([km]wh)(?!\d)\w*", r"\1", word) for word in reversed(re.split("[_#]", column_name(text))))
+    short = re.sub(
+        r"(?<![a-z])([km]?)(?:ilo|ega)?_?w(?:atts?)?(?:_?(h)(?:ours?)?)?(?![a-z])", r"\1w\2", column_name(text)
+    )
+    words = (re.sub(r"^\w*?([km]wh)(?!\d)\w*", r"\1", word) for word in reversed(re.split("[_#]", short)))
     return next((word for word in words if word in KILO), None)
 
 
@@ -132,6 +135,8 @@ def guess_time(sheet: Sheet) -> Layout:
 
 def guess(sheet: Sheet, given: Layout) -> Layout:
     """`given` with the rest filled in."""
+    if sheet.sample.is_empty():
+        raise ReadingsError(f"{sheet.path} has headings but no readings.")
     layout = guess_time(sheet).under(given) if not given.time else given
     if missing := [name for name in (*layout.time, *layout.values, layout.flow) if name and name not in sheet.columns]:
         raise ReadingsError(f"{sheet.path} has no column {missing[0]}. It has {', '.join(sheet.columns)}.")
@@ -195,7 +200,7 @@ def _energy_columns(sheet: Sheet, numeric: list[str]) -> Layout:
         return Layout(
             imports=_one_quantity(sheet, grid or wholes),
             exports=_one_quantity(sheet, exports) if grid else (),
-            generation=tuple(generation[:1]) if grid else (),
+            generation=tuple(sorted(generation, key=len)[:1]) if grid else (),
             signed=bool(grid),
             circuits=circuits,
         )

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
 
@@ -25,16 +26,14 @@ _FLOWS = {"E": "import", "B": "export"}
 
 
 def is_nem12(head: str) -> bool:
-    return bool(re.search(r'^\W*200"?\s*[,;].*\s+"?\s*300"?\s*[,;]\W*\d{8}', head, re.MULTILINE))
+    return all(re.search(rf"^\W*{start}", head, re.MULTILINE) for start in (r"200\W*[,;\t]", r"300\W*[,;\t]\W*\d{8}\b"))
 
 
 def read_nem12(path: Path, plain: Path) -> Sheet:
     """Streams of one direction, such as general use and a controlled load, are summed."""
     from nemreader.nem_reader import parse_nem12_rows  # It brings pandas with it.
 
-    lines = plain.read_text("utf-8-sig").splitlines()
-    cells = ([cell.strip() for cell in row] for row in csv.reader(lines, delimiter=max(",;", key=lines[-2].count)))
-    records = [row for row in cells if row and row[0] in {"200", "300", "400"}]
+    records = list(_records(path, plain.read_text("utf-8-sig")))
     try:
         meters = parse_nem12_rows([*records, ["900"]]).readings
     except ValueError as error:
@@ -42,10 +41,6 @@ def read_nem12(path: Path, plain: Path) -> Sheet:
     if len(meters) != 1:
         raise ReadingsError(f"{path} holds {len(meters)} meters (NMIs). Use a file for each.")
     (streams,) = meters.values()
-    if sum(row[0] == "300" for row in records) > sum(
-        len({r.t_start.date() for r in each}) for each in streams.values()
-    ):
-        _check_days(path, lines)
     rows = [
         (each.t_start, suffix, each.read_value, KILO[each.uom.lower()], (each.quality_method or "A")[0])
         for suffix, stream in streams.items()
@@ -73,13 +68,20 @@ def read_nem12(path: Path, plain: Path) -> Sheet:
     return Sheet.of(path, summed.sort("flow", "start"), "reading")
 
 
-def _check_days(path: Path, lines: list[str]) -> None:
-    """nemreader passes over a day with too few values for its declared interval. That must not go unsaid."""
-    slots = 0
-    for number, cells in enumerate((re.split("[,;]", line.replace('"', "")) for line in lines), start=1):
-        if cells[0].strip() == "200":
-            slots = 24 * 60 // int(cells[8])
-        elif cells[0].strip() == "300" and len(cells) < slots + 3:
-            raise ReadingsError(
-                f"{path}, line {number}: this day does not have the {slots} values that its stream declares."
-            )
+def _records(path: Path, text: str) -> Iterator[list[str]]:
+    """nemreader passes over a short day or a value that is no number without a word, so those are refused here."""
+    slots, after_300 = 0, re.search(r"^\W*300[\" ]*([,;\t])", text, re.MULTILINE)
+    for line, row in enumerate(csv.reader(text.splitlines(), delimiter=after_300[1] if after_300 else ","), start=1):
+        kind, *cells = [cell.strip() for cell in row] or [""]
+        try:
+            if kind == "200":
+                slots = 24 * 60 // int(cells[7])
+            elif kind == "300":
+                cells[1 : slots + 1] = [cell and str(float(cell.replace(",", "."))) for cell in cells[1 : slots + 1]]
+                if not cells[slots + 1][:1].isalpha():
+                    raise ValueError("no quality flag follows the values")
+        except (ValueError, IndexError, ZeroDivisionError) as error:
+            expected = f"{slots} numbers and a quality flag" if kind == "300" else "an interval in minutes"
+            raise ReadingsError(f"{path}, line {line}: this record does not have {expected}.") from error
+        if kind in {"200", "300", "400"}:
+            yield [kind, *cells]

@@ -29,7 +29,8 @@ Headings = Mapping[str, str]
 
 def column_name(heading: str) -> str:
     """`Heat Pump (kWh)` is `heat_pump_kwh`."""
-    return re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", heading).lower()).strip("_")
+    name = re.sub(r"[\W_]+", "_", unicodedata.normalize("NFC", heading).lower()).strip("_")
+    return re.sub(r"(^|_)k_w(h?)(?=_|$)", r"\1kw\2", name)
 
 
 @dataclass(frozen=True)
