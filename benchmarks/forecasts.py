@@ -108,7 +108,7 @@ def mixed(folder: Path, settings: wattfed.RunSettings) -> None:
     report("default", by_model(timed("default", training, settings)), everyone, "client_type", since)
     types = {str(each.agent): each.attributes["client_type"] for each in everyone.households.values()}
     lstm = wattfed.RunSettings.load(
-        task="forecast", preset="paper", epochs=15, forecast={"interval_minutes": 60, "holdout_last": 0}
+        task="forecast", preset="paper", epochs=10, forecast={"interval_minutes": 60, "holdout_last": 0}
     )
     for label, clustering in {
         "LSTM, federated": None,
