@@ -65,7 +65,7 @@ def report(label: str, scorer: Scorer, homes: Iterable[Home], by: str, since: Ca
         ours, yesterday, mean = mean_over(each).values()
         band = f"{ours.coverage:.3f}" if ours.coverage else "-"
         print(
-            f"{label:<28}{group:<14}RMSE {ours.rmse_kwh:.4f}  MAE {ours.mae_kwh:.4f}  MAPE {ours.mape_pct:.1f}  "
+            f"{label:<28}{group:<17}RMSE {ours.rmse_kwh:.4f}  MAE {ours.mae_kwh:.4f}  MAPE {ours.mape_pct:.1f}  "
             f"band {band}  | RMSE of yesterday {yesterday.rmse_kwh:.4f}, of the 28-day mean {mean.rmse_kwh:.4f}",
             flush=True,
         )
