@@ -52,6 +52,8 @@ def assign(
             ids[f"agent-{dealt % agents + 1}"].append(household.id)
             dealt += 1
     trainers = tuple(sorted(agent for agent in ids if any(id_ in able for id_ in ids[agent])))
+    if settings.task == "disaggregate":
+        settings = settings.replace(homes_per_agent=len(able) / len(trainers))
     return Assignment(
         settings.replace(rounds={"min_agents": len(trainers)}),
         {agent: readings.only(ids[agent]) for agent in sorted(ids)},

@@ -104,6 +104,9 @@ class RunSettings(_Section, frozen=True):
     metered_homes: dict[ApplianceName, PositiveInt] = Field(
         {}, max_length=MAX_APPLIANCES, description="How many homes meter each appliance. `train` and `up` count them."
     )
+    homes_per_agent: float = Field(
+        1, ge=1, description="Sub-metered homes on each agent that trains. Fewer give wider ranges."
+    )
     start_from: str | None = Field(
         None, max_length=4096, description="`starter`, a run's id, `latest`, or for the commands a model folder."
     )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +9,7 @@ from hypothesis import strategies as st
 import wattfed
 from tests.support.homes import home, tiny
 from wattfed.disaggregation.breakdown import Breakdown
+from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.readings.home import Home
 
 PARTS = pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh")
@@ -115,3 +118,12 @@ def test_the_season_comes_from_the_weather_and_not_the_date(readings, trained):
     )
     southern = Home(winter.household, winter.table.with_columns(pl.col("timestamp") + pl.duration(weeks=26)))
     assert breakdown(trained, winter).drop("timestamp").equals(breakdown(trained, southern).drop("timestamp"))
+
+
+def test_ranges_are_wider_if_agents_had_few_homes_to_remix(readings, trained):
+    def bias_kwh(homes_per_agent):
+        shared = replace(trained.shared, settings=trained.shared.settings.replace(homes_per_agent=homes_per_agent))
+        return Disaggregator(wattfed.Models(shared)).breakdown(readings["simulated-05"]).bias_kwh.sum()
+
+    assert trained.shared.settings.homes_per_agent == 2
+    assert bias_kwh(1) == pytest.approx(2 * bias_kwh(8)) == pytest.approx(2 * bias_kwh(50))

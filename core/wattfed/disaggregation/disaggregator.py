@@ -28,6 +28,7 @@ from wattfed.vocabulary import RESOLUTIONS, Resolution
 _HOUSEHOLD_WIDENING = (1.5, 1.3)
 _SHARED_WIDENING = (1.05, 1.3)
 _CALIBRATED_HOMES = 44
+_REMIXING_HOMES = 8
 
 
 def shared_appliances(settings: RunSettings) -> list[str]:
@@ -47,6 +48,8 @@ class Disaggregator:
         self._reported = np.isin(settings.appliances, shared_appliances(settings))
         homes = max(settings.metered_homes.values(), default=_CALIBRATED_HOMES)
         bias, noise = _SHARED_WIDENING
+        # An agent with one home has none to remix with, and underrates how homes differ by half.
+        bias *= 1 + max((_REMIXING_HOMES / settings.homes_per_agent - 1) / (_REMIXING_HOMES - 1), 0)
         self._widening = np.array([[bias * max(_CALIBRATED_HOMES / homes, 1) ** 0.4], [noise]])
 
     def appliances(self, households: Iterable[str]) -> list[str]:
