@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wattfed.readings.clock import as_times
 from wattfed.readings.periods import period_start
 from wattfed.vocabulary import OTHER, Resolution
 
@@ -61,7 +62,7 @@ class Breakdown:
 
     def _periods(self, resolution: Resolution | None) -> tuple[pl.Series, NDArray[np.intp]]:
         """When each period starts, and its first row."""
-        times = pl.Series("timestamp", self.start_s * 1_000_000).cast(pl.Datetime("us", "UTC"))
+        times = as_times(self.start_s)
         if resolution is None:
             return times.head(1), np.zeros(1, np.intp)
         starts = times.to_frame().select(period_start(pl.col("timestamp"), self.timezone, resolution)).to_series()

@@ -21,6 +21,7 @@ from wattfed.forecasting.series import Series, Values, series_of
 from wattfed.forecasting.task import Forecasting, spread_out
 from wattfed.models import Models
 from wattfed.progress import Progress, counted, silent
+from wattfed.readings.clock import as_times
 from wattfed.readings.home import Home
 from wattfed.readings.source import Readings
 from wattfed.results import ModelKind
@@ -48,10 +49,7 @@ class Forecasts:
     def table(self) -> pl.DataFrame:
         targets = self.series.targets(self.origins)
         steps = {"origin": np.repeat(self.origins, targets.shape[1]), "timestamp": targets.ravel()}
-        times = {
-            name: pl.Series(self.series.start_s[at] * 1_000_000).cast(pl.Datetime("us", "UTC"))
-            for name, at in steps.items()
-        }
+        times = {name: as_times(self.series.start_s[at]) for name, at in steps.items()}
         values = self.kwh.reshape(-1, 3).astype(np.float64).round(_DECIMALS).T.copy()
         table = pl.DataFrame(
             times | dict(zip(("forecast_kwh", "p10_kwh", "p90_kwh"), values, strict=True)), nan_to_null=True
