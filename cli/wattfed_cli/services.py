@@ -70,7 +70,9 @@ def api(
 def agent(
     context: Context,
     readings: Annotated[Path | None, Option(help="A file or folder, which is watched for changes.")] = None,
-    join: Annotated[str | None, Option(metavar="INVITATION", help="Needed only the first time.")] = None,
+    join: Annotated[
+        str | None, Option(metavar="INVITATION", help="Needed only the first time. Without one, it runs alone.")
+    ] = None,
     share: Annotated[
         Literal["none", "month", "day", "hour"] | None, Option(help="The finest results to publish.  [default: none]")
     ] = None,
@@ -78,8 +80,28 @@ def agent(
         list[str] | None, Option(metavar="COLUMN", help="Tell the coordinator this attribute, to cluster by.")
     ] = None,
     dir: Annotated[Path | None, Option(help="Where to keep state.  [default: .wattfed-agent]")] = None,
+    home_assistant: Annotated[
+        str | None, Option(metavar="URL", help="Write the breakdown there, and without --readings read its meter.")
+    ] = None,
+    home_assistant_token_file: Annotated[
+        Path | None, Option(metavar="FILE", help="An administrator's token. Or set WATTFED_HOME_ASSISTANT_TOKEN.")
+    ] = None,
+    sensor: Annotated[
+        list[str] | None,
+        Option(
+            metavar="ROLE=STATISTIC",
+            help="total, export, generation, temperature, humidity or an appliance; repeatable."
+            "  [default: the energy dashboard's]",
+        ),
+    ] = None,
+    home_assistant_weather: Annotated[
+        bool | None, Option(help="Fetch the weather from Open-Meteo for Home Assistant's location.  [default: no]")
+    ] = None,
+    energy_dashboard: Annotated[
+        bool | None, Option(help="Put the estimates on Home Assistant's energy dashboard.  [default: yes]")
+    ] = None,
 ) -> None:
-    """Run an agent, which trains on its homes' readings and never sends them."""
+    """Run an agent, which breaks down its homes' readings, trains on them if it joins, and never sends them."""
     from wattfed_agent.settings import AgentSettings
 
     settings = AgentSettings.load(**opt.given(context))

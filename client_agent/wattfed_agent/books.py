@@ -9,7 +9,7 @@ import polars as pl
 
 from wattfed.disaggregation.breakdown import Breakdown
 from wattfed.disaggregation.disaggregator import Disaggregator
-from wattfed.models import Models
+from wattfed.models import STARTER, Models
 from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
 from wattfed.readings.intervals import hourly
 from wattfed.readings.load import load_kwh
@@ -64,13 +64,21 @@ class Books:
             return self._disaggregator.breakdown(Home(home.household, finished)).then(whole)
         return whole
 
+    def hours(self, household: str) -> pl.DataFrame | None:
+        table = self._shelf.get(household)
+        return None if table is None else table.filter(resolution="hour")
+
     def pages(self, household: str, share: Share, months: Collection[str] | None) -> Iterator[Page]:
-        """What may be published at this level, of these months or of all. Below `hour`, only finished periods."""
+        """What may be published at this level, of these months or of all. Below `hour`, only finished periods.
+
+        The starter model's figures belong to no run, and are never published.
+        """
         table = self._shelf.get(household) if share != "none" else None
         if table is None:
             return
         table = table.filter(
             pl.col("resolution").is_in(shared_resolutions(share)),
+            pl.col("run") != STARTER,
             pl.col("finished") | (share == "hour"),
             pl.lit(True) if months is None else pl.col("month").is_in(list(months)),
         )

@@ -1,12 +1,13 @@
-"""Every reading that the agent has been given, kept current from its file or folder.
+"""Every reading that the agent has been given, kept current from its file or folder, or Home Assistant.
 
 The agent has its own copy because a nightly file often holds only the last days. What a file says
 replaces the span that it covers, and the rest stays.
 """
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -52,13 +53,23 @@ def _signature(path: Path) -> _Signature:
 
 
 class History:
-    def __init__(self, folder: Path, source: Path, options: ReadOptions, default_id: str) -> None:
-        self._source, self._options, self._default_id = source, options, default_id
+    """Without a `source` it may start empty, and is given its readings through `take`."""
+
+    def __init__(
+        self,
+        folder: Path,
+        source: Path | None,
+        options: ReadOptions,
+        default_id: str,
+        place: Mapping[str, object] | None = None,
+    ) -> None:
+        self._source, self._options = source, options
+        self._new_context = partial(Context, options, default_id, place)
         self._shelf, self._weather_shelf = Shelf(folder / "readings"), Shelf(folder / "weather")
         self._taken = Slots(folder / "files", _Taken)
         self._beside = {path: _signature(path) for path in options.side_files}
         self._open_meteo, self._offline_until = OpenMeteo(cache=folder / "weather"), 0.0
-        self._context = Context(options, default_id)
+        self._context = self._new_context()
         self._weather = self._weather_shelf.get(_WEATHER)
         self._tried: dict[Path, _Signature] = {}
         self._samples: dict[str, dict[TaskName, int]] = {}
@@ -69,12 +80,17 @@ class History:
         for id_ in self.ids - self._samples.keys():
             with self._tolerating():
                 self._count(Home(self.household(id_), self._table(id_)))
-        if not self._samples:
+        if source and not self._samples:
             raise self._problem or ReadingsError(f"{source} holds no readings.")
 
     @property
     def samples(self) -> dict[TaskName, int]:
         return {task: sum(home[task] for home in self._samples.values()) for task in TASK_NAMES}
+
+    @property
+    def own_id(self) -> str:
+        """The household of readings that name none."""
+        return self._context.own_id
 
     def household(self, id_: str) -> Household:
         return self._context.household(id_)
@@ -114,12 +130,19 @@ class History:
         changed: set[str] = set()
         if (beside := {path: _signature(path) for path in self._beside}) != self._beside:
             with self._tolerating():
-                self._context = Context(self._options, self._default_id)
+                self._context = self._new_context()
             with self._tolerating():
                 self._take_weather()
             self._beside, changed = beside, set(self.ids)
             self._tried.clear()
         return changed | self._take_readings()
+
+    def take(self, id_: str, table: pl.DataFrame) -> set[str]:
+        """Like `refresh`, for readings that come from no file."""
+        if not self._merge(id_, table):
+            return set()
+        log.info("readings taken in", hours=len(table), unknown=table["total_kwh"].null_count())
+        return {id_}
 
     def _take_weather(self) -> None:
         if weather := self._context.weather():
@@ -129,6 +152,8 @@ class History:
             self._weather_shelf.put(_WEATHER, self._weather)
 
     def _take_readings(self) -> set[str]:
+        if self._source is None:
+            return set()
         options = self._options.model_dump_json(exclude={"has", "lacks"}) + self._context.layout.model_dump_json()
         taken = self._taken.value.files if self._taken.value and self._taken.value.options == options else {}
         if self._shelf.damaged:

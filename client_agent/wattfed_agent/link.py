@@ -40,6 +40,12 @@ class Connected:
 News = pb.Order | Connected | UnauthenticatedError
 
 
+def has_joined(folder: Path) -> bool:
+    """Also if its identity is damaged beyond repair: such an agent must not quietly carry on alone."""
+    identity = Slots(folder / "identity", _Identity).value
+    return identity.invitation is not None if identity else any(folder.glob("identity.*"))
+
+
 class Link:
     def __init__(self, folder: Path, settings: AgentSettings) -> None:
         self._identity = Slots(folder / "identity", _Identity)

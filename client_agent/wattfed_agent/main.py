@@ -15,11 +15,12 @@ from wattfed.errors import ReadingsError, StateError, UnauthenticatedError
 from wattfed.readings.source import DEFAULT_HOUSEHOLD
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 from wattfed.vocabulary import TASK_NAMES
-from wattfed_agent.books import Books
-from wattfed_agent.history import History
-from wattfed_agent.link import Connected, Link
+from wattfed_agent.alone import run_alone
+from wattfed_agent.homes import Homes
+from wattfed_agent.link import Connected, Link, has_joined
 from wattfed_agent.outlooks import Outlooks
 from wattfed_agent.publisher import OfflineError, Publisher
+from wattfed_agent.renaming import rename_only_home
 from wattfed_agent.settings import AgentSettings
 from wattfed_agent.trainer import Trainer, settings_of
 
@@ -32,14 +33,17 @@ class Agent:
     def __init__(self, settings: AgentSettings, link: Link) -> None:
         self._settings, self._link = settings, link
         default_id = link.invitation.household or DEFAULT_HOUSEHOLD
+        if not has_joined(settings.dir):
+            rename_only_home(settings, default_id)
         # Before enrolling, so that a mistake in the files does not use up the invitation.
-        self._history = History(settings.dir, settings.readings, settings.read_options, default_id)
+        self._homes = Homes(settings, default_id)
+        self._history = self._homes.history
         name = link.enroll()
         self._trainers = {task: Trainer(settings.dir / task, task, name, self._history) for task in TASK_NAMES}
-        self._books, self._outlooks = Books(settings.dir), Outlooks(settings.dir)
+        self._outlooks = Outlooks(settings.dir)
         api_url = settings.api_url or link.invitation.api_url
         self._publisher = Publisher(
-            api_url, link.invitation.authority, link.credential, self._books, self._outlooks, settings.share
+            api_url, link.invitation.authority, link.credential, self._homes.books, self._outlooks, settings.share
         )
         self._stale = set(self._history.ids)
         self._offline = False
@@ -110,20 +114,23 @@ class Agent:
     def _work_out(self, id_: str) -> set[str]:
         """Bring one home's breakdown and forecast up to date, and return the months that changed."""
         splitter, forecaster = self._trainers["disaggregate"], self._trainers["forecast"]
-        if not (splitter.models or forecaster.models) or not self._history.household(id_).timezone:
+        by_starter = self._settings.home_assistant and not splitter.ever_adopted
+        if not (splitter.models or forecaster.models or by_starter) or not self._history.household(id_).timezone:
             return set()
         home = self._history.home(id_)
         if forecaster.models:
             self._outlooks.update(home, forecaster.models)
         if splitter.models and splitter.adopted:
-            return self._books.update(home, splitter.models, splitter.adopted.recompute_run)
+            return self._homes.break_down(home, splitter.models, splitter.adopted.recompute_run)
+        if by_starter:
+            self._homes.estimate(home)
         return set()
 
     def _tend(self) -> None:
         """Take in new readings, bring the results up to date, and publish what is owed."""
         history = self._history
         could_train = list(map(bool, history.samples.values()))
-        self._stale |= history.refresh()
+        self._stale |= self._homes.refresh()
         if list(map(bool, history.samples.values())) != could_train:
             self._link.reconnect(self._hello())
         for id_ in sorted(self._stale):
@@ -141,6 +148,7 @@ class Agent:
             if not self._offline:
                 log.warning("API not reached; results wait on disk", reason=str(error))
             self._offline = True
+        self._homes.show()
 
 
 def main(settings: AgentSettings) -> None:
@@ -150,8 +158,12 @@ def main(settings: AgentSettings) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         settings.dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with filelock.FileLock(settings.dir / "lock", timeout=0), closing(Link(settings.dir, settings)) as link:
-            Agent(settings, link).run()
+        with filelock.FileLock(settings.dir / "lock", timeout=0):
+            if settings.join or has_joined(settings.dir):
+                with closing(Link(settings.dir, settings)) as link:
+                    Agent(settings, link).run()
+            else:
+                run_alone(settings)
     except filelock.Timeout as error:
         raise StateError(f"Another agent is using {settings.dir}. Pass another --dir.") from error
     except KeyboardInterrupt:

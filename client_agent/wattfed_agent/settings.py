@@ -1,19 +1,28 @@
 """The agent's settings."""
 
+import re
 from pathlib import Path
+from typing import Self
 
-from pydantic import Field, SecretStr
+from pydantic import Field, HttpUrl, SecretStr, field_validator, model_validator
 
-from wattfed.readings.options import Names, ReadOptions
+from wattfed.errors import SettingsError
+from wattfed.readings.options import Names, ReadOptions, Texts
+from wattfed.readings.sheet import column_name
 from wattfed.service import ServiceSettings
-from wattfed.vocabulary import Share
+from wattfed.vocabulary import OTHER, Share
+
+
+def _pair(sensor: str) -> tuple[str, str]:
+    role, _, statistic = sensor.partition("=")
+    return column_name(role).removesuffix("_kwh"), statistic.strip()
 
 
 class AgentSettings(ServiceSettings, ReadOptions):
-    readings: Path
-    """A file, or a folder of files."""
+    readings: Path | None = None
+    """A file, or a folder of files. Without it, the readings come from Home Assistant."""
     join: SecretStr | None = None
-    """An invitation. Needed only the first time."""
+    """An invitation. Needed only the first time. An agent that never had one runs alone."""
     share: Share = "none"
     declare: Names = ()
     """Columns of the households table whose value the coordinator may know, to cluster by."""
@@ -25,6 +34,68 @@ class AgentSettings(ServiceSettings, ReadOptions):
     """`host:port`, in place of the invitation's."""
     api_url: str | None = Field(None, pattern="^https://")
     """In place of the invitation's."""
+
+    home_assistant: HttpUrl | None = None
+    """Its address. The breakdown is written there."""
+    home_assistant_token: SecretStr | None = None
+    home_assistant_token_file: Path | None = None
+    home_assistant_poll_s: float = Field(300, gt=0)
+    home_assistant_weather: bool = False
+    """Fetch the weather from Open-Meteo, for the location that Home Assistant has."""
+    sensor: Texts = ()
+    """Each `ROLE=STATISTIC`, in place of what the energy dashboard has for that role."""
+    energy_dashboard: bool = True
+    """Whether to put new statistics on the energy dashboard."""
+
+    @field_validator("home_assistant", mode="before")
+    @classmethod
+    def _only_an_address(cls, address: object) -> object:
+        """It is shown in logs, so it may hold no password or query."""
+        if address is not None and not re.fullmatch(r"(?i)https?://[^@?#]+", str(address)):
+            raise ValueError("give the scheme and the address alone, such as http://homeassistant.local:8123")
+        return address
+
+    @field_validator("sensor")
+    @classmethod
+    def _pairs(cls, sensors: tuple[str, ...]) -> tuple[str, ...]:
+        for role, statistic in map(_pair, sensors):
+            if role in {"", "load", OTHER} or not re.fullmatch(r"\w+[.:]\w+", statistic):
+                raise ValueError(
+                    "write ROLE=STATISTIC, such as total=sensor.grid_import. "
+                    "A role is total, export, generation, temperature, humidity or an appliance"
+                )
+        return sensors
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.readings is None and self.home_assistant is None:
+            raise ValueError("the agent has no readings. Pass --readings with a file or folder, or --home-assistant")
+        if self.sensor and self.readings:
+            raise ValueError("--sensor reads from Home Assistant, and --readings from files. Leave out one")
+        if self.generation and not self.readings:
+            raise ValueError("--generation goes with --readings. Pass --sensor generation=STATISTIC")
+        return self
+
+    @property
+    def sensors(self) -> list[tuple[str, str]]:
+        return list(map(_pair, self.sensor))
+
+    def token(self) -> SecretStr:
+        """Home Assistant's. The file's name is kept out of errors, since a token is easily given in its place."""
+        text = self.home_assistant_token.get_secret_value() if self.home_assistant_token else ""
+        if self.home_assistant_token_file:
+            try:
+                text = self.home_assistant_token_file.read_text("utf-8-sig", "replace")
+            except OSError as error:
+                raise SettingsError(
+                    f"The file in --home-assistant-token-file cannot be read: {error.strerror}."
+                ) from None
+        if not text.strip():
+            raise SettingsError(
+                "Home Assistant needs an administrator's long-lived access token. "
+                "Set WATTFED_HOME_ASSISTANT_TOKEN, or pass --home-assistant-token-file."
+            )
+        return SecretStr(text.strip())
 
     @property
     def read_options(self) -> ReadOptions:

@@ -47,6 +47,9 @@ class Shelf:
         table.write_parquet(content, metadata={"wattfed_format": str(FORMAT_VERSION), "wattfed_household": household})
         atomic.write(self._path(household), content.getvalue())
 
+    def remove(self, household: str) -> None:
+        self._path(household).unlink(missing_ok=True)
+
     @contextmanager
     def _opening(self, path: Path) -> Iterator[None]:
         try:

@@ -54,8 +54,13 @@ class Trainer:
         self._learner: tuple[str, HomesLearner] | None = None
         self.models: Models | None = None
         self.adopted: Adopted | None = None
-        if self._model_folder.exists():
+        if self.ever_adopted:
             self._open_models()
+
+    @property
+    def ever_adopted(self) -> bool:
+        """Even if that model is damaged, and has to be fetched again."""
+        return self._model_folder.exists()
 
     def _open_models(self) -> None:
         try:

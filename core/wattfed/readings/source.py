@@ -84,17 +84,19 @@ def files_in(paths: Iterable[Path], options: ReadOptions) -> list[Path]:
 
 
 class Context:
-    """What the options say of the homes, apart from their readings."""
+    """What the options say of the homes, apart from their readings. `place` is a zone or location to fall back on."""
 
-    def __init__(self, options: ReadOptions, default_id: str = DEFAULT_HOUSEHOLD) -> None:
-        self._options, self.layout = options, options.given_layout()
+    def __init__(
+        self, options: ReadOptions, default_id: str = DEFAULT_HOUSEHOLD, place: Mapping[str, object] | None = None
+    ) -> None:
+        self._options, self.layout, self._place = options, options.given_layout(), dict(place or {})
         self._listed = read_households(options.households) if options.households else {}
-        self._own_id = options.household or (next(iter(self._listed)) if len(self._listed) == 1 else default_id)
+        self.own_id = options.household or (next(iter(self._listed)) if len(self._listed) == 1 else default_id)
 
     def open(self, path: Path) -> TableFile:
         generation = self._options.generation is not None and path.resolve() == self._options.generation.resolve()
         layout = Layout(date_order=self._options.date_order) if generation else self.layout
-        return open_meter_file(path, layout, self._own_id, self._clock, generation=generation)
+        return open_meter_file(path, layout, self.own_id, self._clock, generation=generation)
 
     def _clock(self, id_: str, layout: Layout) -> str | None:
         """The readings table is meant to be in UTC, so only the user's own word puts it on another clock."""
@@ -103,7 +105,7 @@ class Context:
     def household(self, id_: str) -> Household:
         options, household = self._options, self._listed.get(id_) or Household(id=id_)
         owns = household.owns | dict.fromkeys(options.has, True) | dict.fromkeys(options.lacks, False)
-        usual = options.model_dump(include={"timezone", "latitude", "longitude"})
+        usual = self._place | options.model_dump(include={"timezone", "latitude", "longitude"}, exclude_none=True)
         return household.model_copy(
             update={n: v for n, v in usual.items() if getattr(household, n) is None} | {"owns": owns}
         )

@@ -1,0 +1,1 @@
+"""Home Assistant: readings from its hourly statistics, and the breakdown back into them."""

@@ -1,0 +1,65 @@
+"""A breakdown as the running sums that Home Assistant keeps."""
+
+import hashlib
+import re
+
+import polars as pl
+
+from wattfed.readings.clock import HOUR_S
+from wattfed.readings.home import Home, appliances_in
+from wattfed.readings.intervals import resampled
+from wattfed.readings.load import load_kwh
+from wattfed_agent.home_assistant.recorder import SOURCE
+
+METER_NAMES = {"total": "Grid import", "export": "Grid export", "generation": "Solar generation"}
+_TOLERANCE_KWH = 1e-5
+
+
+def statistic_id(part: str) -> str:
+    """A hash keeps apart the names that Home Assistant's letters, digits and single underscores cannot spell."""
+    words = re.findall("[a-z0-9]+", part.lower())
+    if "_".join(words) != part:
+        words.append(hashlib.sha256(part.encode()).hexdigest()[:6])
+    return f"{SOURCE}:{'_'.join(words)}"
+
+
+def label(part: str) -> str:
+    if part in METER_NAMES:
+        return f"{METER_NAMES[part]} (wattfed)"
+    return f"{part.replace('_', ' ').capitalize()} (estimated)"
+
+
+def by_utc_hour(home: Home, breakdown: pl.DataFrame) -> pl.DataFrame:
+    """`hour`, the meters' columns and each appliance's, for the span of the breakdown. `other` is left out.
+
+    Where the home's hours start on the half hour, a UTC hour takes its shares from the two that it overlaps, and
+    its load from the readings. The parts thus never come to more than the dashboard shows for that hour.
+    """
+    parts = [f"{name}_kwh" for name in appliances_in(breakdown.columns)]
+    local = breakdown.select("timestamp", pl.col("load_kwh", *parts).fill_null(0), duration_s=float(HOUR_S))
+    # Null stays null for an appliance that the hour's model does not have.
+    local = local.with_columns(breakdown[name].is_not_null().cast(pl.Float64).alias(f"#{name}") for name in parts)
+    shares = resampled(local, HOUR_S, 0)
+    metered = Home(home.household, resampled(home.table, HOUR_S, 0))
+    meters = [name for name in (f"{role}_kwh" for role in METER_NAMES) if name in metered.table.columns]
+    hours = metered.table.select("timestamp", *meters, load=load_kwh(metered)).join(shares, "timestamp")
+    scale = pl.when(pl.col("load_kwh") > 0).then(pl.col("load") / pl.col("load_kwh")).otherwise(pl.col("load") * 0)
+    return hours.sort("timestamp").select(
+        (pl.col("timestamp").dt.epoch("s") // HOUR_S).alias("hour"),
+        *meters,
+        *(pl.when(pl.col(f"#{name}") > 0).then(pl.col(name) * scale).alias(name) for name in parts if name in hours),
+    )
+
+
+def corrections(held: pl.DataFrame, used: pl.DataFrame) -> pl.DataFrame:
+    """The sums to write so that a statistic rises by `used` (`hour`, `kwh`) over that span, and as before outside it.
+
+    A revised hour moves every later sum. An unknown hour gets no row, or one that adds nothing if it has a row already.
+    """
+    first, last = used["hour"].gather([0, -1])
+    rows = used.drop_nulls().join(held, "hour", "full", coalesce=True).sort("hour")
+    was = pl.col("value") - pl.col("value").forward_fill().shift().fill_null(0)
+    rise = pl.when(pl.col("hour").is_between(first, last)).then(pl.col("kwh").fill_null(0)).otherwise(was)
+    rows = rows.with_columns(wanted=rise.round(6).cum_sum().round(6))
+    differs = ((pl.col("wanted") - pl.col("value")).abs() > _TOLERANCE_KWH).fill_null(True)
+    return rows.filter(differs, pl.col("hour") >= first).select("hour", value="wanted")

@@ -1,0 +1,67 @@
+"""The breakdown into Home Assistant's statistics, and onto its energy dashboard."""
+
+from collections.abc import Mapping, Sequence
+
+import polars as pl
+import structlog
+
+from wattfed_agent.home_assistant.dashboard import Dashboard
+from wattfed_agent.home_assistant.recorder import Recorder, Statistic, is_own, listed
+from wattfed_agent.home_assistant.sensors import appliance_of
+from wattfed_agent.home_assistant.session import CommandError, Session
+from wattfed_agent.home_assistant.sums import METER_NAMES, corrections, label, statistic_id
+from wattfed_agent.settings import AgentSettings
+
+log = structlog.get_logger()
+
+
+def write_breakdown(session: Session, recorder: Recorder, hours: pl.DataFrame, settings: AgentSettings) -> None:
+    """There is no queue to lose: what is written is whatever differs between `hours` and Home Assistant."""
+    known = listed(session)
+    parts = [name.removesuffix("_kwh") for name in hours.columns[1:]]
+    if settings.readings is None:
+        parts = [part for part in parts if part not in METER_NAMES]
+    new = [part for part in parts if statistic_id(part) not in known and hours[f"{part}_kwh"].sum() > 0]
+    if new and settings.energy_dashboard:
+        try:
+            _put_on_dashboard(session, new, known, settings.sensors)
+        except CommandError as error:
+            log.warning("energy dashboard not changed; add the statistics there yourself", reason=str(error))
+    # An appliance that the model no longer has is zero, or it would be counted on top of those that replace it.
+    meters = set(map(statistic_id, METER_NAMES))
+    wanted = {id_: (known[id_].name or id_, pl.lit(None, pl.Float64)) for id_ in filter(is_own, known.keys() - meters)}
+    for part in parts:
+        if part in new or statistic_id(part) in known:
+            wanted[statistic_id(part)] = label(part), pl.col(f"{part}_kwh")
+    written = 0
+    for id_, (name, kwh) in sorted(wanted.items()):
+        if len(sums := corrections(recorder.read(session, id_), hours.select("hour", kwh=kwh))):
+            recorder.write(session, id_, name, sums)
+            written += len(sums)
+    if written:
+        log.info("breakdown written to Home Assistant", statistics=len(wanted), rows=written)
+
+
+def _put_on_dashboard(
+    session: Session, parts: list[str], known: Mapping[str, Statistic], given: Sequence[tuple[str, str]]
+) -> None:
+    """Only as their statistics are first made, so that one which the user takes off stays off."""
+    dashboard = Dashboard.of(session)
+    if "total" in parts and "total" not in dict(dashboard.meters()):
+        dashboard.add_meters(session, {part: statistic_id(part) for part in parts if part in METER_NAMES})
+    shown = {device.stat_consumption for device in dashboard.device_consumption}
+    roles = {id_: role for role, id_ in given}
+    measured = {
+        roles.get(device.stat_consumption) or appliance_of(device, known)
+        for device in dashboard.device_consumption
+        if not is_own(device.stat_consumption)
+    }
+    estimates = [statistic_id(part) for part in parts if part not in {*METER_NAMES, *measured}]
+    if added := [id_ for id_ in estimates if id_ not in shown]:
+        dashboard.add_devices(session, added)
+        log.info("added to the energy dashboard", statistics=",".join(added))
+        if overlapping := measured - set(parts):
+            log.warning(
+                "devices counted twice; in the energy dashboard, give each its estimate as its upstream device",
+                devices=",".join(sorted(overlapping)),
+            )
