@@ -44,7 +44,10 @@ def ha(server):
 
 
 @pytest.fixture
-def settings(tmp_path):
+def settings(tmp_path, monkeypatch):
+    for service in ("ARCHIVE", "FORECAST"):
+        monkeypatch.setenv(f"WATTFED_OPEN_METEO_{service}_URL", f"http://127.0.0.1:{free_port()}")
+
     def for_(ha, **changes):
         usual = {"home_assistant": ha.url, "home_assistant_token": ha.tokens["admin"], "home_assistant_poll_s": 1e-9}
         return AgentSettings.load(**usual | {"dir": tmp_path / "state"} | changes)
@@ -200,7 +203,8 @@ def test_a_download_is_read_in_home_assistants_zone_and_becomes_its_grid_meter(h
     homes = Homes(settings(ha, readings=download(file, 0, USED)), "home")
     tend(homes)
     assert ha.changes("wattfed:total") == pytest.approx(dict(enumerate(USED)))
-    assert [source["stat_energy_from"] for source in ha.call("energy/get_prefs")["energy_sources"]] == ["wattfed:total"]
+    (grid,) = ha.call("energy/get_prefs")["energy_sources"]
+    assert grid.get("flow_from", [grid])[0]["stat_energy_from"] == "wattfed:total"
     assert_shows(ha, homes.books.hours("home"))
 
     tend(Homes(settings(ha, readings=download(file, 24, [3] * 24), dir=tmp_path / "anew"), "home"))
@@ -312,7 +316,8 @@ def test_an_older_release_gets_its_own_spelling(settings, file, tmp_path):
         tend(homes)
         assert_shows(ha, homes.books.hours("home"))
         (grid,) = ha.call("energy/get_prefs")["energy_sources"]
-        assert grid["flow_from"] == [{"stat_energy_from": "wattfed:total"}]
+        unpriced = dict.fromkeys(["stat_cost", "entity_energy_price", "number_energy_price"])
+        assert grid["flow_from"] == [{"stat_energy_from": "wattfed:total", **unpriced}]
 
         ha.record("sensor.grid", USED)
         ha.set_dashboard(grid | {"flow_from": [{"stat_energy_from": "sensor.grid"}]})

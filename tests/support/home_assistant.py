@@ -60,7 +60,8 @@ class HomeAssistant:
         else:
             rows = dict(enumerate(values, first))
         unit_class = {"m³": "volume", "°F": "temperature"}.get(unit, "energy")
-        mean = {"has_mean": False} if self.older else {"mean_type": int(kind == "mean"), "unit_class": unit_class}
+        has_mean = kind == "mean"
+        mean = {"has_mean": has_mean} if self.older else {"mean_type": int(has_mean), "unit_class": unit_class}
         source = id_.partition(":")[0] if ":" in id_ else "recorder"
         metadata = {"statistic_id": id_, "source": source, "name": None, "unit_of_measurement": unit}
         stats = [{"start": (START + timedelta(hours=n)).isoformat(), kind: value} for n, value in rows.items()]

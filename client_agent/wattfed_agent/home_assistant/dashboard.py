@@ -56,7 +56,13 @@ class Dashboard(BaseModel):
         others = list(self.energy_sources)
         if "generation" in by_role and "generation" not in dict(self.meters()):
             others.append({"type": "solar", "stat_energy_from": by_role["generation"]})
-        flows = {"flow_from": [imported], "flow_to": [exported] if exported else [], "cost_adjustment_day": 0}
+        # Earlier releases fail on a flow that leaves out its prices.
+        unpriced = dict.fromkeys(["entity_energy_price", "number_energy_price"])
+        flows = {
+            "flow_from": [{**imported, **unpriced, "stat_cost": None}],
+            "flow_to": [{**exported, **unpriced, "stat_compensation": None}] if exported else [],
+            "cost_adjustment_day": 0,
+        }
         session.change(
             "energy/save_prefs",
             {"energy_sources": [*others, {"type": "grid", **imported, **exported}]},
