@@ -4,11 +4,15 @@ VENV ?= .venv
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
 DATA ?= ../data
+# Home Assistant needs a later Python than wattfed does: 3.14.2 or more for this release.
+HA_PYTHON ?= python3.14
+HA_VERSION ?= 2026.12.4
+HA_VENV ?= build/home-assistant-$(HA_VERSION)
 
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo install test test-compose test-network bench-accuracy bench-forecasts starter lint format proto check-aarch64 constraints
+.PHONY: vendor demo install test test-compose test-home-assistant test-network bench-accuracy bench-forecasts starter lint format proto check-aarch64 constraints
 
 demo: $(VENV)/.installed
 	@exec $(BIN)/wattfed up --dir .demo $(ARGS)
@@ -20,6 +24,9 @@ test: $(VENV)/.installed-dev
 
 test-compose: $(VENV)/.installed-dev
 	$(BIN)/pytest -m compose $(ARGS)
+
+test-home-assistant: $(VENV)/.installed-dev $(HA_VENV)/.installed
+	HOME_ASSISTANT_PYTHON=$(abspath $(HA_VENV))/bin/python $(BIN)/pytest -m home_assistant $(ARGS)
 
 # As root. Both ends are in network namespaces of their own, so the machine's network is not touched.
 test-network: $(VENV)/.installed-dev
@@ -51,6 +58,17 @@ proto: $(VENV)/.installed-dev
 		--python_out=core --grpc_python_out=core --mypy_out=core --mypy_grpc_out=core \
 		proto/wattfed/rpc/v1/coordinator.proto
 
+# Fetches the web page's libraries again, at the versions in its package.json. It needs npm.
+vendor: PAGE := dashboard_api/wattfed_api/page/vendor
+vendor:
+	mkdir -p build/npm && cp $(PAGE)/package.json build/npm/
+	cd build/npm && npm install --ignore-scripts --no-package-lock --no-audit --no-fund
+	cd build/npm/node_modules && for file in chart.js/LICENSE.md chart.js/dist/chart.umd.min.js \
+		htm/LICENSE htm/dist/htm.mjs preact/LICENSE preact/dist/preact.mjs preact/hooks/dist/hooks.mjs \
+		$(addprefix swagger-ui-dist/,LICENSE NOTICE swagger-ui.css swagger-ui-bundle.js swagger-ui-bundle.js.LICENSE.txt); \
+		do install -D -m 644 $$file $(CURDIR)/$(PAGE)/$${file%%/*}/$${file##*/}; done
+	sed -i 's|from"preact"|from "./preact.mjs"|' $(PAGE)/preact/hooks.mjs
+
 # Fails unless every pin has a wheel for a 64-bit Raspberry Pi on Debian 12.
 check-aarch64: $(VENV)/.installed
 	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest build/aarch64 \
@@ -60,6 +78,11 @@ check-aarch64: $(VENV)/.installed
 # Pins what is installed in the virtual environment.
 constraints:
 	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+
+$(HA_VENV)/.installed:
+	$(HA_PYTHON) -m venv $(HA_VENV)
+	$(HA_VENV)/bin/python -m pip install --quiet homeassistant==$(HA_VERSION)
+	@touch $@
 
 $(VENV)/.torch:
 	$(PYTHON) -m venv $(VENV)

@@ -67,7 +67,10 @@ def train(
 def disaggregate(
     context: Context,
     readings: opt.Files,
-    output: opt.Output,
+    output: Annotated[Path | None, opt.OUTPUT] = None,
+    report: Annotated[
+        Path | None, Option(metavar="OUT.html", dir_okay=False, help="One home's charts, as a file for a browser.")
+    ] = None,
     model: Annotated[
         Path | None, Option(metavar="MODEL_DIR", help="From `train` or `run export`.  [default: the starter model]")
     ] = None,
@@ -78,13 +81,19 @@ def disaggregate(
     from wattfed.errors import SettingsError
     from wattfed.models import STARTER, Models
     from wattfed.progress import counted
-    from wattfed.readings.output import check_output, write_tables
+    from wattfed.readings.output import TABLE_SUFFIXES, check_output, write_tables
     from wattfed_cli import display
     from wattfed_cli.summary import Summary
 
     options = opt.read_options(context)
-    check_output(output, inputs=[*readings, *options.side_files, options.generation])
+    if not (output or report):
+        raise SettingsError("Say where the breakdown goes: -o breakdown.csv, --report report.html, or both.")
+    for path, suffixes in ((output, TABLE_SUFFIXES), (report, (".html", ".htm"))):
+        if path:
+            check_output(path, [*readings, *options.side_files, options.generation], suffixes)
     homes, models = opt.read(context, *readings), Models.load(model or STARTER)
+    if report and len(homes) > 1:
+        raise SettingsError(f"A report is of one home, and these readings have {len(homes)}. Pass --household.")
     if (options.has or options.lacks) and len(homes) > 1:
         raise SettingsError("--has and --lacks are for one home. Pass --household, or use the households table.")
     known = models.shared.settings.appliances
@@ -94,9 +103,19 @@ def disaggregate(
     summary = Summary(disaggregator)
     with display.bars() as progress:
         breakdowns = map(summary.add, counted(homes, "Disaggregating", progress))
-        write_tables(tables(breakdowns, disaggregator.appliances(homes.households), resolution), output)
+        if output:
+            write_tables(tables(breakdowns, disaggregator.appliances(homes.households), resolution), output)
+        else:
+            next(breakdowns)
+        if report:
+            from wattfed_cli.reporting import write_report
+
+            write_report(report, *summary.last, models, progress)
     summary.show()
-    display.out.print(f"Wrote the breakdown by {resolution} to {output}.")
+    if output:
+        display.out.print(f"Wrote the breakdown by {resolution} to {output}.")
+    if report:
+        display.out.print(f"Wrote the report to {report}. Open it in a browser.")
 
 
 @app.command()
@@ -104,7 +123,7 @@ def disaggregate(
 def forecast(
     context: Context,
     readings: opt.Files,
-    output: opt.Output,
+    output: Annotated[Path, opt.OUTPUT],
     model: Annotated[
         Path | None, Option(metavar="MODEL_DIR", help="From `train --task forecast`.  [default: learn from READINGS]")
     ] = None,

@@ -83,5 +83,5 @@ def provision(
                 f"Run {run.id}, to {run.task}, is {run.state} on {len(readings)} {'' if data else 'simulated '}homes."
             )
         print("See how far they are with: docker compose exec api wattfed run list")
-    print(f"The API is at http://127.0.0.1:{port}, and its reference at /docs.")
-    print("Get a token with: docker compose exec api wattfed token")
+    print(f"The dashboard and the API are at http://127.0.0.1:{port}, and the API's reference at /docs.")
+    print("Get a token to sign in with: docker compose exec api wattfed token")

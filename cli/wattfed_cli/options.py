@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 Files = Annotated[
     list[Path], Argument(metavar="READINGS...", help="Files as the utility gives them, or folders of them.")
 ]
-Output = Annotated[Path, Option("--output", "-o", metavar="OUT", dir_okay=False, help="A .csv or .parquet file.")]
+OUTPUT = Option("--output", "-o", metavar="OUT", dir_okay=False, help="A .csv or .parquet file.")
 _READING: dict[str, tuple[object, str | None, str]] = {
     "households": (Path, "FILE", "The households table."),
     "household": (str, "ID", "Names a file's one home, or picks one of several."),

@@ -25,11 +25,11 @@ class Summary:
         self._homes = 0
         self._parts_kwh: Counter[str] = Counter()
         self._cautions: Counter[str] = Counter()
-        self._last: tuple[Home, Breakdown]
+        self.last: tuple[Home, Breakdown]
 
     def add(self, home: Home) -> tuple[str, Breakdown]:
         breakdown = self._disaggregator.breakdown(home)
-        self._homes, self._last = self._homes + 1, (home, breakdown)
+        self._homes, self.last = self._homes + 1, (home, breakdown)
         totals = np.nansum(breakdown.appliances_kwh, axis=0)
         self._parts_kwh.update(dict(zip(breakdown.appliances, totals, strict=True)))
         self._parts_kwh[OTHER] += np.nansum(breakdown.load_kwh) - totals.sum()
@@ -41,7 +41,7 @@ class Summary:
         if self._homes > 1:
             display.breakdown(f"{self._homes} homes", self._parts_kwh)
         else:
-            self._show_home(*self._last)
+            self._show_home(*self.last)
         display.out.print()
         for sentence, homes in self._cautions.items():
             display.out.print(sentence if homes == self._homes else f"In {homes} of the homes: {sentence}")

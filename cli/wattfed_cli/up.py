@@ -3,8 +3,8 @@
 import shlex
 import signal
 import socket
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ import httpx
 
 from wattfed import atomic
 from wattfed.assignment import Assignment, threads_each
-from wattfed.errors import ConflictError, SettingsError
+from wattfed.errors import ConflictError, NotFoundError, SettingsError
 from wattfed.readings.simulated import simulate
 from wattfed.readings.source import Readings
 from wattfed.service import StoreSettings
@@ -32,6 +32,7 @@ from wattfed_cli.watching import POLL_S, follow
 from wattfed_server.settings import ServerSettings
 
 _LOOPBACK = "127.0.0.1"
+_LINK_TOKEN_ID = "up"
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
@@ -52,9 +53,10 @@ def main(readings: Readings | None, wanted: provisioning.Wanted, agents: int, fo
         with (
             filelock.FileLock(store.dir / "up.lock", timeout=0),
             suppress(KeyboardInterrupt),
+            _sign_in_link(database := Database(store).migrate(), port) as link,
             Processes(store.dir / "logs") as processes,
         ):
-            _serve(setup, assignments, store, port, processes)
+            _serve(setup, assignments, store, database, port, link, processes)
     except filelock.Timeout as error:
         raise ConflictError(f"Another `wattfed up` is using {store.dir}. Stop it, or pass another --dir.") from error
     display.out.print("\nStopped. The same command carries on from here.")
@@ -71,14 +73,15 @@ def _serve(
     setup: provisioning.Provisioning,
     assignments: list[Assignment],
     store: StoreSettings,
+    database: Database,
     port: int,
+    link: str,
     processes: Processes,
 ) -> None:
     assignment = assignments[0]
     attributes = [each.settings.clustering.attribute for each in assignments if each.settings.clustering]
     folders = {agent: store.dir / "agents" / file_name(agent) for agent in assignment.homes}
     grpc_port, https_port = _free_ports(port)
-    database = Database(store).migrate()
     token = _operator_token(database, store.dir / "operator.token")
     homes = sum(map(len, assignment.homes.values()))
     display.out.print(
@@ -105,6 +108,7 @@ def _serve(
         processes.start(folder.name, "wattfed_agent", agent_settings)
     _await_agents(database, set(folders), processes.pause)
     ids = [setup.run(each, database).id for each in reversed(assignments)]
+    display.out.print(f"Watch the training at {link}")
     for run in reversed(follow(database, ids, processes.pause)):
         if run.state == "failed":
             raise ConflictError(f"Run {run.id} failed. {run.detail}")
@@ -113,6 +117,7 @@ def _serve(
     url = f"http://{_LOOPBACK}:{port}"
     example = _show_results(assignment, url, token, processes.pause)
     authorization = f'"Authorization: Bearer $(cat {shlex.quote(str((store.dir / "operator.token").resolve()))})"'
+    display.out.print(f"\nThis link signs in to the dashboard, until you stop:\n\n  {link}")
     display.out.print(f"\nThe API is at {url}, and its reference at {url}/docs. Try:\n")
     display.out.print(f"  curl -H {authorization} '{url}{example}'\n\nPress Ctrl-C to stop.")
     processes.pause(None)
@@ -136,6 +141,23 @@ def _free_ports(api_port: int) -> list[int]:
         except OSError as error:
             raise SettingsError(f"Port {api_port} is in use or not allowed. Pass another --port.") from error
         return [held.enter_context(socket.create_server((_LOOPBACK, 0))).getsockname()[1] for _ in range(2)]
+
+
+@contextmanager
+def _sign_in_link(database: Database, port: int) -> Iterator[str]:
+    """Its token ends with this process, since what is printed may be kept. Browsers never send what follows a #."""
+
+    def revoke() -> None:
+        with suppress(NotFoundError), database.write() as connection:
+            tokens.revoke(connection, _LINK_TOKEN_ID)
+
+    revoke()  # The last process may have been killed.
+    with database.write() as connection:
+        token = tokens.issue(connection, id_=_LINK_TOKEN_ID).token
+    try:
+        yield f"http://{_LOOPBACK}:{port}/#token={token}"
+    finally:
+        revoke()
 
 
 def _operator_token(database: Database, path: Path) -> str:

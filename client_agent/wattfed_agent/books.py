@@ -9,11 +9,12 @@ import polars as pl
 
 from wattfed.disaggregation.breakdown import Breakdown
 from wattfed.disaggregation.disaggregator import Disaggregator
+from wattfed.disaggregation.pages import every_period, pages_of
 from wattfed.models import STARTER, Models
 from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
 from wattfed.readings.intervals import hourly
 from wattfed.readings.load import load_kwh
-from wattfed.readings.periods import period_start, wall_clock
+from wattfed.readings.periods import month_of, period_start
 from wattfed.results import Page
 from wattfed.vocabulary import RESOLUTIONS, Resolution, Share, shared_resolutions
 from wattfed_agent.shelf import Shelf
@@ -41,9 +42,9 @@ class Books:
         stale = {month for month, stamp in stamps.items() if kept.get(month) != stamp}
         if not stale:
             return stale
-        breakdown = self._breakdown(home, models)
-        new = pl.concat((_periods(breakdown, home, resolution) for resolution in RESOLUTIONS), how="diagonal")
-        new = new.filter(pl.col("month").is_in(stale)).with_columns(
+        new = every_period(self._breakdown(home, models)).filter(pl.col("month").is_in(stale))
+        new = new.with_columns(
+            finished=pl.any_horizontal((pl.col("resolution") == r) & _is_finished(home, r) for r in RESOLUTIONS),
             stamp=pl.col("month").replace_strict(stamps),
             run=pl.lit(models.shared.run),
             model=pl.lit("household" if home.id in models.households else "shared"),
@@ -82,31 +83,12 @@ class Books:
             pl.col("finished") | (share == "hour"),
             pl.lit(True) if months is None else pl.col("month").is_in(list(months)),
         )
-        for (resolution, month, run, model), rows in table.partition_by(
-            "resolution", "month", "run", "model", as_dict=True
-        ).items():
-            yield Page(
-                resolution=resolution,
-                month=month,
-                run=run,
-                model=model,
-                starts=rows["timestamp"].dt.epoch("s").to_list(),
-                total_kwh=rows["total_kwh"].to_list(),
-                load_kwh=rows["load_kwh"].to_list(),
-                hours_covered=rows["hours_covered"].to_list(),
-                appliances=_parts(rows, "_kwh"),
-                lows=_parts(rows, "_kwh_low"),
-                highs=_parts(rows, "_kwh_high"),
-            )
+        yield from pages_of(table)
 
 
 def _until_last_reading(home: Home) -> Home:
     last = _TIME.filter(pl.col("total_kwh").is_not_null()).max()
     return Home(home.household, home.table.filter(last >= _TIME))
-
-
-def _month(home: Home) -> pl.Expr:
-    return wall_clock(_TIME, home.timezone).dt.truncate("1mo").dt.strftime("%Y-%m").alias("month")
 
 
 def _is_finished(home: Home, resolution: Resolution) -> pl.Expr:
@@ -115,24 +97,11 @@ def _is_finished(home: Home, resolution: Resolution) -> pl.Expr:
     return (period_start(end, home.timezone, resolution) > _TIME).alias("finished")
 
 
-def _parts(rows: pl.DataFrame, suffix: str) -> dict[str, list[float | None]]:
-    """Columns that are all null belong to another month's model, or to another resolution."""
-    columns = (
-        rows[name] for name in sorted(rows.columns) if name.endswith(suffix) and name not in {"total_kwh", "load_kwh"}
-    )
-    return {column.name.removesuffix(suffix): column.to_list() for column in columns if column.count()}
-
-
-def _periods(breakdown: Breakdown, home: Home, resolution: Resolution) -> pl.DataFrame:
-    periods = breakdown.table(resolution)
-    return periods.with_columns(_month(home), _is_finished(home, resolution), resolution=pl.lit(resolution))
-
-
 def _stamps(home: Home, run: str, recompute_run: str) -> dict[str, str]:
     """For each month, a digest of all that should make it be computed again. It never leaves the agent."""
     weather = (name for name in WEATHER_COLUMNS if name in home.table.columns)
     inputs = home.table.select(
-        _TIME.dt.epoch("s"), "total_kwh", load_kwh(home), *weather, _month(home), _is_finished(home, "month")
+        _TIME.dt.epoch("s"), "total_kwh", load_kwh(home), *weather, month_of(home.timezone), _is_finished(home, "month")
     )
     stamps = {}
     for (month, finished), rows in inputs.partition_by("month", "finished", include_key=False, as_dict=True).items():

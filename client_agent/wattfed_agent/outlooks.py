@@ -6,7 +6,7 @@ import polars as pl
 import structlog
 
 from wattfed.errors import ReadingsError
-from wattfed.forecasting.forecaster import Forecaster
+from wattfed.forecasting.forecaster import Forecaster, published
 from wattfed.models import Models
 from wattfed.readings.home import Home
 from wattfed.results import Forecast
@@ -33,7 +33,5 @@ class Outlooks:
         )
 
     def get(self, household: str) -> Forecast | None:
-        if (table := self._shelf.get(household)) is None:
-            return None
-        columns = table.select("forecast_kwh", "p10_kwh", "p90_kwh", starts=pl.col("timestamp").dt.epoch("s"))
-        return Forecast(run=table["run"][0], model=table["model"][0], **columns.to_dict(as_series=False))
+        table = self._shelf.get(household)
+        return None if table is None else published(table)

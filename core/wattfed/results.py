@@ -10,6 +10,9 @@ from wattfed.disaggregation.metrics import Metrics, Tally, metrics_of, pooled
 from wattfed.forecasting.metrics import ForecastFigures, mean_over
 from wattfed.vocabulary import MAX_APPLIANCES, PartName, Resolution, Share, Zone
 
+LOCAL_RUN = "local"
+"""Stands for the run of a model that was trained in one process."""
+MONTH_PATTERN = r"^[0-9]{4}-(0[1-9]|1[0-2])$"
 ModelKind = Literal["shared", "household"]
 ForecastKind = Annotated[str, StringConstraints(pattern="^(shared|household|yesterday|mean_28_days)$")]
 RunId = Annotated[str, StringConstraints(pattern=r"^[a-z0-9]{1,32}$")]
@@ -40,11 +43,11 @@ class Holdings(BaseModel, frozen=True):
     evaluated_runs: list[str]
 
 
-class Page(BaseModel, frozen=True, extra="forbid"):
+class Page(BaseModel, frozen=True, extra="forbid", strict=True):
     """One month of a breakdown at one resolution, in columns: the unit that is published and stored."""
 
     resolution: Resolution
-    month: str = Field(pattern=r"^[0-9]{4}-(0[1-9]|1[0-2])$", description="On the household's calendar.")
+    month: str = Field(pattern=MONTH_PATTERN, description="On the household's calendar.")
     run: RunId
     model: ModelKind
     starts: Starts
@@ -69,7 +72,7 @@ class Page(BaseModel, frozen=True, extra="forbid"):
         return f"{self.resolution}/{self.month}"
 
 
-class Forecast(BaseModel, frozen=True, extra="forbid"):
+class Forecast(BaseModel, frozen=True, extra="forbid", strict=True):
     """A household's next forecast, in columns. Its origin is the first start."""
 
     run: RunId

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import BaseModel, Field, PositiveInt, ValidationError, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from wattfed.errors import SettingsError, explain
 from wattfed.federation.baselines import Centralized, LocalOnly
@@ -16,25 +16,21 @@ from wattfed.federation.fedprox import FedProx
 from wattfed.federation.l2gd import L2GD
 from wattfed.federation.rounds import Federation, Guards
 from wattfed.presets import NETWORK_SETTINGS, PAPER_ALGORITHM, PAPER_ALGORITHM_SETTINGS, PRESETS
-from wattfed.vocabulary import MAX_APPLIANCES, ApplianceName, TaskName
+from wattfed.vocabulary import MAX_APPLIANCES, ApplianceName, Section, TaskName
 
 IntervalMinutes = Literal[5, 10, 15, 20, 30, 60]
 INTERVALS_MINUTES: tuple[int, ...] = get_args(IntervalMinutes)
 AnyAlgorithm = Annotated[L2GD | FedAvg | FedProx | LocalOnly | Centralized, Field(discriminator="name")]
 
 
-class _Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
-    pass
-
-
-class ModelSettings(_Section, frozen=True):
+class ModelSettings(Section, frozen=True):
     name: Literal["compact", "seq2seq", "bilstm", "gru", "residual", "lstm"] = "compact"
     layers: int = Field(5, ge=1, le=8)
     units: int = Field(64, ge=1, le=256)
     weather: bool = Field(True, description="Whether temperature and humidity are inputs.")
 
 
-class TrainingSettings(_Section, frozen=True):
+class TrainingSettings(Section, frozen=True):
     learning_rate: float = Field(0.003, gt=0, le=1)
     schedule: Literal["cosine", "constant"] = "cosine"
     batch_size: int = Field(64, ge=1, le=65536)
@@ -48,13 +44,13 @@ class TrainingSettings(_Section, frozen=True):
     holdout_every_weeks: int = Field(10, ge=0, description="One week in this many is held out; 0 for none.")
 
 
-class RoundSettings(_Section, frozen=True):
+class RoundSettings(Section, frozen=True):
     min_agents: int = Field(1, ge=1, le=10**6, description="The run waits for this many agents that can train.")
     deadline_s: float = Field(120, gt=0, le=10**6, description="How long a round waits, for each of its epochs.")
     quorum: float = Field(0.5, gt=0, le=1, description="The share of its agents that a round needs to close.")
 
 
-class ForecastSettings(_Section, frozen=True):
+class ForecastSettings(Section, frozen=True):
     interval_minutes: IntervalMinutes | None = Field(
         None, description="`train` and `up` take the data's own; a deployment takes the last run's, or an hour."
     )
@@ -91,7 +87,7 @@ def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
     return both
 
 
-class RunSettings(_Section, frozen=True):
+class RunSettings(Section, frozen=True):
     task: TaskName = "disaggregate"
     preset: Literal["default", "paper", "paper-one-step"] = Field(
         "default", description="Supplies whatever is not given."
@@ -101,7 +97,7 @@ class RunSettings(_Section, frozen=True):
     appliances: tuple[ApplianceName, ...] = Field(
         (), max_length=MAX_APPLIANCES, description="`train` and `up` take them from the readings if not given."
     )
-    metered_homes: dict[ApplianceName, PositiveInt] = Field(
+    metered_homes: dict[ApplianceName, Annotated[int, Field(gt=0, strict=True)]] = Field(
         {}, max_length=MAX_APPLIANCES, description="How many homes meter each appliance. `train` and `up` count them."
     )
     homes_per_agent: float = Field(

@@ -17,7 +17,7 @@ from wattfed.federation.state import Cluster, Position, RunState
 from wattfed.models import HouseholdModel, Models
 from wattfed.progress import Progress, counted, silent
 from wattfed.readings.source import Readings
-from wattfed.results import Evaluation, Performance
+from wattfed.results import LOCAL_RUN, Evaluation, Performance
 from wattfed.settings import RunSettings
 from wattfed.tasks import TASKS, HomesLearner
 
@@ -59,7 +59,7 @@ def train(
         def conclude(agent: str, id_: str) -> tuple[HouseholdModel, Evaluation]:
             learner = learners[agent]
             cluster, start = starting_point(learner, state.closing_order(agent), state.models, own.get(agent))
-            return learner.conclude("local", id_, state.models[cluster], start)
+            return learner.conclude(LOCAL_RUN, id_, state.models[cluster], start)
 
         jobs = {id_: pool.submit(conclude, name, id_) for name in learners for id_ in learners[name].households}
         done = {id_: jobs[id_].result() for id_ in counted(jobs, "Fine-tuning homes", progress)}

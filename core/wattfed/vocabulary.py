@@ -3,10 +3,10 @@
 import hashlib
 import re
 from functools import cache
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 from zoneinfo import available_timezones
 
-from pydantic import AfterValidator, StringConstraints
+from pydantic import AfterValidator, BaseModel, StringConstraints, model_validator
 
 Resolution = Literal["month", "day", "hour"]
 Share = Literal["none", "month", "day", "hour"]
@@ -19,6 +19,18 @@ OTHER = "other"
 NOT_APPLIANCES = frozenset({"total", "export", "generation", "load", OTHER})
 MAX_APPLIANCES = 64
 MAX_NAME_LENGTH = 128
+
+
+class Section(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
+    """Settings that a user gives."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _switches_are_not_numbers(cls, given: Any) -> Any:
+        for name, field in cls.model_fields.items() if isinstance(given, dict) else ():
+            if name in given and isinstance(given[name], bool) != (is_switch := field.annotation is bool):
+                raise ValueError(f"{name} {'must' if is_switch else 'cannot'} be true or false")
+        return given
 
 
 def shared_resolutions(share: Share) -> tuple[Resolution, ...]:

@@ -12,6 +12,7 @@ from wattfed.errors import ForbiddenError, UnauthenticatedError
 from wattfed.store import agents, tokens
 from wattfed.store.database import Database
 from wattfed.store.signals import Signals
+from wattfed.store.tokens import Token
 from wattfed.vocabulary import Name
 
 
@@ -28,31 +29,35 @@ async def _signals(request: Request) -> Signals:
 Store = Annotated[Database, Depends(_database)]
 Signalling = Annotated[Signals, Depends(_signals)]
 Id = Annotated[Name, Path()]
-_Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
+Bearer = Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
 
 
 @dataclass(frozen=True)
 class Caller:
-    """The operator, if it is neither a household nor an agent."""
+    """Someone with a token, or an agent."""
 
-    household: str | None = None
+    token: Token | None = None
     agent: str | None = None
 
     @property
+    def household(self) -> str | None:
+        return self.token.household if self.token else None
+
+    @property
     def is_operator(self) -> bool:
-        return self.household is None and self.agent is None
+        return self.token is not None and self.token.household is None
 
 
-def _identify(database: Database, bearer: HTTPAuthorizationCredentials | None) -> Caller:
+def identify(database: Database, bearer: HTTPAuthorizationCredentials | None) -> Caller:
     if bearer is None:
         raise UnauthenticatedError("Send `Authorization: Bearer TOKEN`. `wattfed token` makes a token.")
     with database.read() as connection:
         if token := tokens.find(connection, bearer.credentials):
-            return Caller(household=token.household)
+            return Caller(token)
         return Caller(agent=agents.authenticate(connection, bearer.credentials))
 
 
-def _caller(request: Request, database: Store, signals: Signalling, bearer: _Bearer) -> Caller:
+def _caller(request: Request, database: Store, signals: Signalling, bearer: Bearer) -> Caller:
     """Also holds each caller but the operator to its rate."""
 
     def limit(key: str, factor: float) -> None:
@@ -62,7 +67,7 @@ def _caller(request: Request, database: Store, signals: Signalling, bearer: _Bea
             raise HTTPException(429, f"The limit is {allowed} requests a minute.", {"Retry-After": wait_s})
 
     try:
-        caller = _identify(database, bearer)
+        caller = identify(database, bearer)
     except UnauthenticatedError:
         limit(f"address:{request.client and request.client.host}", 0.1)
         raise

@@ -11,7 +11,7 @@ from typing import Any
 
 import structlog
 import uvicorn
-from fastapi import FastAPI
+from starlette.types import ASGIApp
 
 from wattfed.errors import SettingsError
 from wattfed.store import deployment
@@ -25,7 +25,7 @@ _DRAIN_S = 5
 
 
 class _Listener(uvicorn.Server):
-    def __init__(self, app: FastAPI, host: str, port: int, **options: Any) -> None:
+    def __init__(self, app: ASGIApp, host: str, port: int, **options: Any) -> None:
         # No access log: a path names a household, and its timing would tell when that household reports.
         quiet: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False}
         super().__init__(uvicorn.Config(app, lifespan="off", timeout_graceful_shutdown=_DRAIN_S, **quiet, **options))
@@ -85,7 +85,7 @@ async def _serve(settings: ApiSettings) -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, stopping.set)
     database = Database(settings)
-    app, certificate = create_app(settings, database), _Certificate(settings, database)
+    app, certificate = create_app(settings, database, stopping), _Certificate(settings, database)
     listeners = [
         _Listener(app, "0.0.0.0" if settings.in_container else "127.0.0.1", settings.port),
         _Listener(app, settings.https_host, settings.https_port, ssl_context_factory=lambda *_: certificate.context),

@@ -1,9 +1,9 @@
-"""Stored pages turned into the periods that a caller asked for."""
+"""Pages and forecasts turned into the rows that callers get, in JSON and in CSV."""
 
 import csv
 import io
 from collections.abc import Iterable, Iterator
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,12 +11,13 @@ import sqlalchemy as sa
 from pydantic import BaseModel, Field
 from pydantic_core import from_json
 
-from wattfed.results import ModelKind
+from wattfed.results import Forecast, ModelKind
 from wattfed.store import published
 from wattfed.store.households import Household
 from wattfed.vocabulary import OTHER, Resolution, inert
 
 _END_OF_TIME = 2**32
+_LAST_COLUMNS = ("run", "model", "hours_in_period")
 _PAGES_AT_ONCE = {"hour": 3, "day": 36, "month": 120}
 
 
@@ -29,9 +30,20 @@ class Period(BaseModel):
     start: datetime = Field(description="With the household's own offset from UTC.")
     total_kwh: float | None = Field(description="What the meter imported.")
     load_kwh: float | None = Field(description="What the home used in the hours covered. The appliances add up to it.")
-    hours_covered: int
+    hours_covered: int = Field(description="The hours whose load is known. Sums leave out the rest.")
+    hours_in_period: int = Field(description="On the household's clock, where a day may have 23 or 25.")
     appliances: dict[str, float | None] = Field(description="kWh by appliance, `other` included.")
     ranges: dict[str, Range] = Field(description="For days and months: each part's 80% range. They do not add up.")
+    run: str
+    model: ModelKind
+
+
+class Step(BaseModel):
+    origin: datetime = Field(description="The start of the first interval predicted. Only earlier readings were used.")
+    timestamp: datetime = Field(description="The start of this interval.")
+    forecast_kwh: float | None = Field(description="Null while solar panels hide the load.")
+    p10_kwh: float | None
+    p90_kwh: float | None
     run: str
     model: ModelKind
 
@@ -64,22 +76,24 @@ def periods(
     while True:
         pages = published.get_pages(connection, household.id, resolution, month, last_month, limit)
         for page in map(from_json, pages):
-            yield from _rows(page, zone, first, last)
+            yield from rows_of(page, zone, first, last)
             month = page["month"] + "+"  # Sorts after this month and before the next.
         if len(pages) < limit:
             return
 
 
-def _rows(page: dict[str, Any], zone: ZoneInfo, first: int, last: int) -> Iterator[Row]:
+def rows_of(page: dict[str, Any], zone: ZoneInfo, first: int = 0, last: int = _END_OF_TIME) -> Iterator[Row]:
     parts = page["appliances"].items()
     bounds = [(name, lows, page["highs"][name]) for name, lows in page["lows"].items()]
     for row, start in enumerate(page["starts"]):
         if first <= start < last:
+            local = datetime.fromtimestamp(start, zone)
             yield {
-                "start": datetime.fromtimestamp(start, zone).isoformat(),
+                "start": local.isoformat(),
                 "total_kwh": page["total_kwh"][row],
                 "load_kwh": page["load_kwh"][row],
                 "hours_covered": page["hours_covered"][row],
+                "hours_in_period": _hours_in(page["resolution"], local),
                 "appliances": {name: kwh[row] for name, kwh in parts},
                 "ranges": {name: {"low_kwh": lows[row], "high_kwh": highs[row]} for name, lows, highs in bounds},
                 "run": page["run"],
@@ -87,10 +101,26 @@ def _rows(page: dict[str, Any], zone: ZoneInfo, first: int, last: int) -> Iterat
             }
 
 
+def _hours_in(resolution: Resolution, start: datetime) -> int:
+    if resolution == "hour":
+        return 1
+    later = start + timedelta(days=1) if resolution == "day" else (start + timedelta(days=31)).replace(day=1)
+    return round((later.replace(hour=0, minute=0).timestamp() - start.timestamp()) / 3600)
+
+
+def steps_of(forecast: Forecast | None, zone: ZoneInfo) -> list[Step]:
+    if forecast is None:
+        return []
+    times = [datetime.fromtimestamp(start, zone) for start in forecast.starts]
+    rows = zip(times, forecast.forecast_kwh, forecast.p10_kwh, forecast.p90_kwh, strict=True)
+    made: dict[str, Any] = {"origin": times[0], "run": forecast.run, "model": forecast.model}
+    return [Step(timestamp=time, forecast_kwh=kwh, p10_kwh=low, p90_kwh=high, **made) for time, kwh, low, high in rows]
+
+
 def csv_header(appliances: Iterable[str], resolution: Resolution) -> list[str]:
     parts = [f"{name}_kwh" for name in [*sorted(set(appliances) - {OTHER}), OTHER]]
     bounds = [] if resolution == "hour" else [f"{part}_{side}" for part in parts for side in ("low", "high")]
-    return ["household", "timestamp", "total_kwh", "load_kwh", *parts, "hours_covered", *bounds, "run", "model"]
+    return ["household", "timestamp", "total_kwh", "load_kwh", *parts, "hours_covered", *bounds, *_LAST_COLUMNS]
 
 
 def csv_lines(header: list[str], household: str, rows: Iterable[Row]) -> str:
@@ -102,3 +132,8 @@ def csv_lines(header: list[str], household: str, rows: Iterable[Row]) -> str:
             cells[f"{name}_kwh_low"], cells[f"{name}_kwh_high"] = bounds.values()
         writer.writerow(cells | row | {"household": inert(household), "timestamp": row["start"]})
     return text.getvalue()
+
+
+def csv_table(household: str, rows: list[Row], resolution: Resolution) -> str:
+    header = csv_header((name for row in rows for name in row["appliances"]), resolution)
+    return f"{','.join(header)}\r\n{csv_lines(header, household, rows)}"

@@ -9,6 +9,7 @@ from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
+from starlette.routing import compile_path
 
 from wattfed import errors
 from wattfed.store.database import DatabaseError
@@ -60,5 +61,15 @@ def install(app: FastAPI) -> None:
         return problem(422, errors.explain(error))
 
     @app.exception_handler(HTTPException)
-    async def unrouted(_: Request, error: HTTPException) -> Response:
+    async def unrouted(request: Request, error: HTTPException) -> Response:
+        paths = app.openapi()["paths"] if error.status_code == 405 else {}
+        # Starlette names the methods of only the first route that has the path.
+        for template, operations in paths.items():
+            if compile_path(template)[0].match(request.scope["path"]):
+                allowed = ", ".join(operations).upper()
+                return problem(405, f"{template} takes {allowed}.", {"Allow": allowed})
         return problem(error.status_code, error.detail, error.headers)
+
+    @app.exception_handler(Exception)
+    async def unexpected(_: Request, __: Exception) -> Response:
+        return problem(500, "The API met an error that it did not expect. Its log has the details.")

@@ -13,7 +13,13 @@ services:
     security_opt: ["no-new-privileges:true"]
     logging:
       options: {max-size: 10m, max-file: "3"}
-    environment: [WATTFED_JOIN, WATTFED_SHARE, WATTFED_TIMEZONE, WATTFED_HOUSEHOLD]
+    environment:
+      - WATTFED_JOIN
+      - WATTFED_SHARE
+      - WATTFED_TIMEZONE
+      - WATTFED_HOUSEHOLD
+      - WATTFED_HOME_ASSISTANT
+      - WATTFED_HOME_ASSISTANT_TOKEN
     volumes:
       - ${WATTFED_READINGS:?set it to the folder that the readings arrive in}:/readings:ro
       - state:/data

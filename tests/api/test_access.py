@@ -24,9 +24,10 @@ PAGE = {
 }
 
 
-def routes(served, id_):
+def routes(served, id_, but=()):
     paths = served.get("/openapi.json")["paths"]
-    return [(method, path, re.sub(r"\{\w+\}", id_, path)) for path in paths.keys() - OPEN for method in paths[path]]
+    wanted = paths.keys() - OPEN - set(but)
+    return [(method, path, re.sub(r"\{\w+\}", id_, path)) for path in wanted for method in paths[path]]
 
 
 def token_for(served, household):
@@ -43,11 +44,31 @@ def test_every_route_but_the_probes_refuses_a_request_without_a_token(served, he
 
 
 def test_a_households_token_reaches_nothing_else(served):
-    headers = bearer(token_for(served, "simulated-01")["token"])
-    for id_ in ("simulated-02", "no-such-home", served.run):
-        assert {served.http.request(m, url, headers=headers).status_code for m, _, url in routes(served, id_)} == {403}
-    assert served.http.get("/v1/households/simulated-01/breakdown", headers=headers).status_code == 200
-    assert served.http.put("/v1/households/simulated-01", json=DUBLIN, headers=headers).status_code == 403
+    token = token_for(served, "simulated-01")
+    headers = bearer(token["token"])
+    for id_ in ("simulated-02", "no-such-home", served.run, token["id"]):
+        others = routes(served, id_, but=["/v1/token"])
+        assert {served.http.request(method, url, headers=headers).status_code for method, _, url in others} == {403}
+    assert served.http.get("/v1/token", headers=headers).json()["id"] == token["id"]
+
+    mine = [route for route in routes(served, "simulated-01") if route[:2] != ("delete", "/v1/households/{id}")]
+    reached = {(m, path) for m, path, url in mine if served.http.request(m, url, headers=headers).status_code != 403}
+    own = [f"/v1/households/{{id}}{end}" for end in ("", "/breakdown", "/forecast")]
+    assert reached == {("get", path) for path in ["/v1/token", *own]}
+
+
+def test_no_token_reaches_the_logs(served):
+    token = token_for(served, "simulated-01")["token"]
+    served.http.get(f"/v1/runs?token={token}", headers=bearer(token))
+    served.http.post("/v1/runs", content=token, headers=bearer(f"{token}x"))
+    logs = "".join(path.read_text() for path in (served.folder / "logs").iterdir())
+    assert "API listening" in logs
+    assert "wf_" not in logs
+
+
+@pytest.mark.parametrize("path", ["/", "/docs", "/page/app.js", "/v1/runs", "/v1/nothing"])
+def test_every_answer_has_a_content_security_policy(served, path):
+    assert served.http.get(path).headers["content-security-policy"].startswith("default-src 'self';")
 
 
 def test_an_agent_reads_nothing_and_writes_no_household_but_its_own(served):

@@ -1,7 +1,14 @@
 import io
+from contextlib import closing
+from datetime import datetime
+from http.client import HTTPConnection
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
+
+from wattfed_api.examples import EXAMPLES
+from wattfed_api.periods import rows_of
 
 BREAKDOWN = "/v1/households/simulated-05/breakdown"
 
@@ -85,3 +92,46 @@ def test_days_and_months_have_a_range_for_each_part(served, resolution):
     for item in served.items(BREAKDOWN, resolution=resolution):
         assert item["ranges"].keys() == item["appliances"].keys()
         assert all(r["low_kwh"] <= item["appliances"][name] <= r["high_kwh"] for name, r in item["ranges"].items())
+
+
+def test_a_period_says_how_much_of_it_is_covered(served):
+    months = served.items(BREAKDOWN, resolution="month")
+    assert [(month["hours_covered"], month["hours_in_period"]) for month in months] == [(744, 744), (264, 672)]
+
+
+@pytest.mark.parametrize(
+    ("zone", "resolution", "start", "hours"),
+    [
+        ("Europe/Dublin", "day", "2024-03-31T00:00", 23),
+        ("Europe/Dublin", "day", "2024-10-27T00:00", 25),
+        ("Europe/Dublin", "month", "2024-10-01T00:00", 745),
+        ("Europe/Dublin", "month", "2024-02-01T00:00", 696),
+        ("America/Santiago", "day", "2024-09-07T00:00", 24),
+        ("America/Santiago", "day", "2024-09-08T01:00", 23),
+    ],
+)
+def test_periods_are_as_long_as_the_households_clock_makes_them(zone, resolution, start, hours):
+    at = datetime.fromisoformat(start).replace(tzinfo=ZoneInfo(zone))
+    page = EXAMPLES["Page"] | {"resolution": resolution, "starts": [int(at.timestamp())], "lows": {}}
+    assert [row["hours_in_period"] for row in rows_of(page, ZoneInfo(zone))] == [hours]
+
+
+def test_totals_are_the_sum_of_the_households_months(served):
+    (total,) = served.items("/v1/totals", start="2025-02", end="2025-03")
+    months = served.items("/v1/breakdowns", start="2025-02-01", end="2025-03-01")
+    assert (total["month"], total["households"]) == ("2025-02", len(months))
+    for name, kwh in total["appliances"].items():
+        assert kwh == pytest.approx(sum(month["appliances"].get(name, 0) for month in months))
+    assert sum(total["appliances"].values()) == pytest.approx(total["load_kwh"])
+
+
+@pytest.mark.parametrize(("search", "found"), [("ED-03", [3]), ("site-3", [5, 6]), ("simulated_0", []), ("%", [])])
+def test_households_are_searched_by_id_or_agent_as_plain_text(served, search, found):
+    assert [item["id"] for item in served.items("/v1/households", search=search)] == [f"simulated-0{n}" for n in found]
+
+
+def test_an_oversized_request_is_refused_with_a_problem_document(served):
+    with closing(HTTPConnection("127.0.0.1", served.port)) as connection:
+        connection.request("POST", "/v1/runs", headers={"Content-Length": str(1 << 30)})
+        answer = connection.getresponse()
+        assert (answer.status, answer.getheader("content-type")) == (413, "application/problem+json")

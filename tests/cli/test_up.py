@@ -1,4 +1,5 @@
 import json
+import re
 import signal
 import subprocess
 from contextlib import contextmanager
@@ -54,7 +55,11 @@ def test_up_trains_serves_and_carries_on_at_its_second_start(tmp_path, readings)
         assert len(json.loads(subprocess.run(curl, shell=True, capture_output=True).stdout)["items"]) == 12
         assert "Another `wattfed up`" in wattfed("up", *options, status=1).stderr
         first = runs()
+        as_link = {"url": f"http://127.0.0.1:{port}/v1/runs", "headers": bearer(re.search(r"#token=(\S+)", printed)[1])}
+        assert httpx.get(**as_link).status_code == 200
+        assert (folder / "operator.token").read_text().strip() not in printed
     with up(*options, stop=signal.SIGKILL):
+        assert httpx.get(**as_link).status_code == 401
         assert runs() == first
     assert (folder / "operator.token").stat().st_mode & 0o077 == 0
 

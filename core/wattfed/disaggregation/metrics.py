@@ -22,7 +22,7 @@ class Figures(BaseModel, frozen=True):
     energy_ratio: float | None = Field(description="Σŷ / Σy.")
 
 
-class Tally(BaseModel, frozen=True, allow_inf_nan=False):
+class Tally(BaseModel, frozen=True, allow_inf_nan=False, strict=True):
     """Sums over the hours in which an appliance was metered."""
 
     hours: NonNegativeInt = 0

@@ -3,9 +3,10 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from wattfed.federation.learner import Learner, LocalWork, Weights
+from wattfed.vocabulary import Section
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Plan:
     """The round's coin flips in order: `L` for a local step and `A` for an aggregation."""
 
 
-class Algorithm(BaseModel, ABC, frozen=True, extra="forbid"):
+class Algorithm(Section, ABC, frozen=True):
     """Its fields are its settings. It keeps no state: the run does, so that it can be stored and resumed."""
 
     name: str

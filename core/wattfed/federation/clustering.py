@@ -7,9 +7,10 @@ from typing import Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, model_validator
+from pydantic import Field, model_validator
 
 from wattfed.federation.learner import Weights
+from wattfed.vocabulary import Section
 
 MAX_CLUSTERS = 32
 UNDECLARED = "(undeclared)"
@@ -19,7 +20,7 @@ Labels = dict[str, int]
 """Each agent's cluster. Clusters are numbered from 0, in order of their first agent's name."""
 
 
-class Clustering(BaseModel, frozen=True, extra="forbid"):
+class Clustering(Section, frozen=True):
     by: Literal["updates", "attribute", "load"]
     k: int | None = Field(None, ge=1, lt=MAX_CLUSTERS, description="Chosen by silhouette if not given.")
     warmup_rounds: int = Field(5, ge=1, description="For `updates`: rounds with one model, before the split.")

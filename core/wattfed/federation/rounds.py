@@ -13,13 +13,14 @@ from wattfed.federation.algorithm import Algorithm, Situation, pull_toward
 from wattfed.federation.clustering import Clustering, k_means, sketch
 from wattfed.federation.learner import Learner, LocalWork, Scores, Weights, seed_from
 from wattfed.federation.state import Order, RunState
+from wattfed.vocabulary import Section
 
 
 class RefusedUpdateError(WattfedError):
     """An update that cannot be part of the mean."""
 
 
-class Guards(BaseModel, frozen=True, extra="forbid"):
+class Guards(Section, frozen=True):
     """Bounds on what one agent can do to the shared model."""
 
     max_norm_ratio: float | None = Field(

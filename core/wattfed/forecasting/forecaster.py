@@ -24,7 +24,7 @@ from wattfed.progress import Progress, counted, silent
 from wattfed.readings.clock import as_times
 from wattfed.readings.home import Home
 from wattfed.readings.source import Readings
-from wattfed.results import ModelKind
+from wattfed.results import LOCAL_RUN, Forecast, ModelKind
 from wattfed.settings import RunSettings
 from wattfed.training import train
 
@@ -112,7 +112,7 @@ class Forecaster:
             return None
         shared = self.models.shared
         start = min(shared.clusters, key=learner.misfit) if shared.clusters else shared.weights
-        return learner.conclude("local", home.id, start, start)[0].weights
+        return learner.conclude(LOCAL_RUN, home.id, start, start)[0].weights
 
     def _best_cluster(self, series: Series, features: Features, before: int) -> Weights:
         """A newcomer tries each cluster's model on its own history, up to the first origin and no further."""
@@ -141,6 +141,12 @@ class Forecaster:
                 yield error
         if len(problems) == len(readings):
             raise problems[0]
+
+
+def published(table: pl.DataFrame) -> Forecast:
+    """`table` is one forecast's, with the `run` and the kind of `model` that made it."""
+    columns = table.select("forecast_kwh", "p10_kwh", "p90_kwh", starts=pl.col("timestamp").dt.epoch("s"))
+    return Forecast(run=table["run"][0], model=table["model"][0], **columns.to_dict(as_series=False))
 
 
 def moment(text: str | datetime | None) -> datetime | None:

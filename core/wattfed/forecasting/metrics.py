@@ -11,7 +11,7 @@ from pydantic import BaseModel, Field, NonNegativeFloat
 _ZERO_KWH = 1e-3
 
 
-class ForecastFigures(BaseModel, frozen=True, allow_inf_nan=False):
+class ForecastFigures(BaseModel, frozen=True, allow_inf_nan=False, strict=True):
     rmse_kwh: NonNegativeFloat
     mae_kwh: NonNegativeFloat
     mape_pct: NonNegativeFloat | None = Field(description="Leaves out the intervals that used under 1 Wh.")

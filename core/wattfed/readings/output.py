@@ -1,6 +1,6 @@
 """Tables written as CSV or Parquet, a home at a time."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,6 +12,7 @@ from wattfed.readings.home import Home
 from wattfed.readings.households import Household
 from wattfed.vocabulary import inert
 
+TABLE_SUFFIXES = (".csv", ".parquet")
 _PART_ROWS = 100_000
 
 
@@ -21,11 +22,11 @@ def _as_csv(table: pl.DataFrame, *, header: bool) -> bytes:
     return table.with_columns(safe).write_csv(include_header=header, datetime_format="%Y-%m-%dT%H:%M:%SZ").encode()
 
 
-def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
+def check_output(path: Path, inputs: Iterable[Path | None] = (), suffixes: Sequence[str] = TABLE_SUFFIXES) -> None:
     if path.resolve() in {each.resolve() for each in inputs if each}:
         raise SettingsError(f"{path} is also an input, and would be overwritten. Choose another name.")
-    if path.suffix.lower() not in {".csv", ".parquet"}:
-        raise SettingsError(f"{path}: the output's name must end in .csv or .parquet.")
+    if path.suffix.lower() not in suffixes:
+        raise SettingsError(f"{path}: the output's name must end in {' or '.join(suffixes)}.")
 
 
 def write_tables(tables: Iterable[pl.DataFrame], path: Path) -> None:

@@ -11,6 +11,11 @@ def wall_clock(times: pl.Expr, zone: str) -> pl.Expr:
     return times.dt.convert_time_zone(zone).dt.replace_time_zone(None)
 
 
+def month_of(zone: str) -> pl.Expr:
+    """Each row's month on the household's calendar, such as 2025-07."""
+    return wall_clock(pl.col("timestamp"), zone).dt.truncate("1mo").dt.strftime("%Y-%m").alias("month")
+
+
 def period_start(times: pl.Expr, zone: str, resolution: Resolution) -> pl.Expr:
     """In UTC, the start of the hour, day or month in which each of the household's hours lies."""
     if resolution == "hour":

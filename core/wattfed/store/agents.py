@@ -12,13 +12,13 @@ from wattfed.store import deployment
 from wattfed.store.database import upsert
 from wattfed.store.secrets import hashed, new_secret
 from wattfed.store.tables import agents, invitations, now
-from wattfed.vocabulary import Name
+from wattfed.vocabulary import Name, Section
 
 HEARTBEAT = timedelta(seconds=20)
 MIN_CREDENTIAL_LENGTH = 32
 
 
-class Scope(BaseModel, frozen=True, extra="forbid"):
+class Scope(Section, frozen=True):
     """The households that an agent may write."""
 
     households: list[Name] = Field([], max_length=100_000)

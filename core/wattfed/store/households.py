@@ -87,9 +87,15 @@ def move(connection: sa.Connection, id_: str, agent: str) -> Household:
     return get(connection, id_)
 
 
-def listed(connection: sa.Connection, after: str | None = None, limit: int | None = None) -> list[Household]:
-    """Those that are not erased."""
+def listed(
+    connection: sa.Connection, after: str | None = None, limit: int | None = None, search: str = ""
+) -> list[Household]:
+    """Those that are not erased, and whose id or agent has `search` in it."""
     query = sa.select(households).where(households.c.erased_at.is_(None), households.c.id > (after or ""))
+    if search:
+        query = query.where(
+            sa.or_(*(households.c[name].icontains(search, autoescape=True) for name in ("id", "agent")))
+        )
     rows = connection.execute(query.order_by(households.c.id).limit(limit)).mappings()
     return [Household.model_validate(row) for row in rows]
 

@@ -1,8 +1,11 @@
 """The results that households have chosen to publish."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import sqlalchemy as sa
+from pydantic import BaseModel, Field
+from pydantic_core import from_json
 
 from wattfed.errors import ForbiddenError
 from wattfed.results import Evaluation, Forecast, Holdings, Page, digest
@@ -11,6 +14,14 @@ from wattfed.store.database import upsert
 from wattfed.store.households import Household
 from wattfed.store.tables import evaluations, forecasts, pages
 from wattfed.vocabulary import Resolution, shared_resolutions
+
+
+class Total(BaseModel):
+    month: str
+    households: int = 0
+    hours_covered: int = 0
+    load_kwh: float = 0
+    appliances: dict[str, float] = Field(description="kWh by appliance, `other` included. Ranges do not add up.")
 
 
 def check_shared(household: Household, resolution: Resolution) -> None:
@@ -62,6 +73,19 @@ def get_pages(
     """Up to `limit` pages as JSON, from month `first` to month `last`."""
     wanted = {"household": household, "resolution": resolution, "first": first, "last": last, "limit": limit}
     return connection.scalars(_PAGES, wanted).all()
+
+
+def totals(connection: sa.Connection, start: str, end: str) -> list[Total]:
+    """Every household's months from `start` to before `end`, added up. One with no known load does not count."""
+    wanted = pages.c.resolution == "month", pages.c.month >= start, pages.c.month < end
+    sums: dict[str, Counter[str]] = defaultdict(Counter)
+    parts: dict[str, Counter[str]] = defaultdict(Counter)
+    for content in connection.scalars(sa.select(pages.c.content).where(*wanted).execution_options(yield_per=2000)):
+        page = from_json(content)
+        if hours := page["hours_covered"][0]:
+            sums[page["month"]].update(households=1, hours_covered=hours, load_kwh=page["load_kwh"][0] or 0)
+            parts[page["month"]].update({name: kwh[0] or 0 for name, kwh in page["appliances"].items()})
+    return [Total(month=month, appliances=dict(parts[month]), **sums[month]) for month in sorted(sums)]
 
 
 def put_forecast(connection: sa.Connection, household: Household, forecast: Forecast) -> None:

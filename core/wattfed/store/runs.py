@@ -110,8 +110,10 @@ def _named_model(connection: sa.Connection, settings: RunSettings) -> Model | No
     return Model.from_bytes(model_file(connection, id_), f"The stored model of run {id_}") if id_ else None
 
 
-def appliances_ever(connection: sa.Connection) -> set[str]:
-    return {name for names in connection.scalars(sa.select(runs.c.settings["appliances"])) for name in names}
+def appliances_ever(connection: sa.Connection) -> list[str]:
+    """In the order in which runs first named them, so that a later run moves none."""
+    lists = connection.scalars(sa.select(runs.c.settings["appliances"]).order_by(runs.c.number))
+    return list(dict.fromkeys(name for names in lists for name in names))
 
 
 def next_due(connection: sa.Connection, task: str) -> Run | None:
@@ -147,8 +149,11 @@ def create(
         # Agents are never asked: the list would tell what a one-home agent's household owns.
         if (before := named or latest(connection, settings.task)) is None:
             raise SettingsError("The first run must name its appliances, as in appliances = ['heating', 'cooking'].")
+        counted = settings if "homes_per_agent" in settings.model_fields_set else before.settings
         settings = settings.replace(
-            appliances=before.settings.appliances, metered_homes=before.settings.metered_homes | settings.metered_homes
+            appliances=before.settings.appliances,
+            metered_homes=before.settings.metered_homes | settings.metered_homes,
+            homes_per_agent=counted.homes_per_agent,
         )
     id_ = new_id()
     connection.execute(

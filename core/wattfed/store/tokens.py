@@ -21,10 +21,10 @@ class NewToken(Token, frozen=True):
     token: str = Field(description="Shown only this once.")
 
 
-def issue(connection: sa.Connection, household: str | None = None) -> NewToken:
+def issue(connection: sa.Connection, household: str | None = None, id_: str | None = None) -> NewToken:
     if household is not None:
         households.get(connection, household)
-    new = NewToken(id=new_id(), household=household, created_at=now(), token=new_secret())
+    new = NewToken(id=id_ or new_id(), household=household, created_at=now(), token=new_secret())
     connection.execute(tokens.insert().values(secret_hash=hashed(new.token), **new.model_dump(exclude={"token"})))
     return new
 
@@ -42,6 +42,8 @@ def revoke(connection: sa.Connection, token_id: str) -> None:
         raise NotFoundError(f"There is no token {token_id}.")
 
 
-def listed(connection: sa.Connection, after: str | None = None, limit: int | None = None) -> list[Token]:
+def listed(connection: sa.Connection, after: str | None, limit: int, household: str | None) -> list[Token]:
     query = sa.select(tokens).where(tokens.c.id > (after or "")).order_by(tokens.c.id).limit(limit)
+    if household is not None:
+        query = query.where(tokens.c.household == household)
     return [Token.model_validate(row) for row in connection.execute(query).mappings()]

@@ -10,12 +10,14 @@ from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator
 from pydantic_core import to_json
 
-from wattfed.store import households, runs
+from wattfed.results import MONTH_PATTERN
+from wattfed.store import households, published, runs
 from wattfed.store.database import Database
+from wattfed.store.published import Total
 from wattfed.vocabulary import Resolution, shared_resolutions
 from wattfed_api.access import OPERATOR, OwnHousehold, Store
 from wattfed_api.paging import Listing, Paged, cursor_after
-from wattfed_api.periods import Period, Row, csv_header, csv_lines, periods
+from wattfed_api.periods import Period, Row, csv_header, csv_lines, csv_table, periods
 
 router = APIRouter(prefix="/v1", tags=["breakdowns"])
 _HOUSEHOLDS_AT_ONCE = 500
@@ -30,6 +32,7 @@ def _iso_8601(text: str) -> date | datetime:
 _Moment = Annotated[datetime | date, BeforeValidator(_iso_8601)] | None
 Start = Annotated[_Moment, Query(description="A date or time, on the household's clock unless it has an offset.")]
 End = Annotated[_Moment, Query(description="Periods that begin here or later are left out.")]
+_Month = Annotated[str, Query(pattern=MONTH_PATTERN, examples=["2025-07"])]
 Format = Annotated[Literal["json", "csv"], Query(description="CSV comes whole, without paging.")]
 
 
@@ -58,8 +61,7 @@ def get_breakdown(
         found = periods(connection, household, resolution, window.after_time or start, end)
         rows = list(found if format == "csv" else islice(found, window.limit + 1))
     if format == "csv":
-        header = csv_header((name for row in rows for name in row["appliances"]), resolution)
-        return Response(f"{','.join(header)}\r\n{csv_lines(header, id, rows)}", media_type="text/csv")
+        return Response(csv_table(id, rows, resolution), media_type="text/csv")
     cursor = cursor_after(rows.pop()["start"]) if len(rows) > window.limit else None
     return Response(to_json({"items": rows, "next": cursor}), media_type="application/json")
 
@@ -80,6 +82,13 @@ def stream_breakdowns(
     with database.read() as connection:
         header = csv_header(runs.appliances_ever(connection), resolution)
     return StreamingResponse(_as_csv(everyone, header), media_type="text/csv")
+
+
+@router.get("/totals", dependencies=OPERATOR)
+def list_totals(database: Store, start: _Month = "0000-01", end: _Month = "9999-12") -> Listing[Total]:
+    """The sum over the households that share, for each month from `start` to before `end`, each on its own clock."""
+    with database.read() as connection:
+        return Listing(items=published.totals(connection, start, end), next=None)
 
 
 def _everyone(

@@ -4,24 +4,29 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from pydantic import BaseModel
 
 from wattfed_api.access import OPERATOR, Store
 
 router = APIRouter(tags=["health"])
 
 
+class Status(BaseModel):
+    status: str = "ok"
+
+
 @router.get("/healthz")
-async def alive() -> dict[str, str]:
+async def alive() -> Status:
     """The process answers."""
-    return {"status": "ok"}
+    return Status()
 
 
 @router.get("/readyz")
-def ready(database: Store) -> dict[str, str]:
+def ready(database: Store) -> Status:
     """The database answers too. The coordinator need not be up."""
     with database.read() as connection:
         connection.execute(sa.select(1))
-    return {"status": "ok"}
+    return Status()
 
 
 @router.get("/metrics", dependencies=OPERATOR, response_class=PlainTextResponse)

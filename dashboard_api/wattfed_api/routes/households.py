@@ -1,6 +1,8 @@
 """Households, as the operator and they themselves see them."""
 
-from fastapi import APIRouter
+from typing import Annotated
+
+from fastapi import APIRouter, Query
 from pydantic import BaseModel
 
 from wattfed.store import households
@@ -17,9 +19,14 @@ class Move(BaseModel, extra="forbid"):
 
 
 @router.get("", dependencies=OPERATOR)
-def list_households(database: Store, window: Paged) -> Listing[Household]:
+def list_households(
+    database: Store,
+    window: Paged,
+    search: Annotated[str, Query(max_length=128, pattern=r"^[^\x00]*$", description="Part of an id or an agent.")] = "",
+) -> Listing[Household]:
     with database.read() as connection:
-        return window.listing(households.listed(connection, window.after, window.limit + 1), lambda each: each.id)
+        found = households.listed(connection, window.after, window.limit + 1, search)
+    return window.listing(found, lambda household: household.id)
 
 
 @router.get("/{id}")

@@ -1,0 +1,47 @@
+// Chart.js in the page's theme. A table or a sentence beside each chart says the same.
+import "./vendor/chart.js/chart.umd.min.js";
+import { html, useEffect, useRef, useState } from "./ui.js";
+
+const dark = matchMedia("(prefers-color-scheme: dark)");
+export const themed = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+
+/** Shades the column that `options.plugins.marked.index` names. */
+const marked = {
+  id: "marked",
+  beforeDatasetsDraw({ ctx, chartArea, scales, data }, _, { index }) {
+    if (!(index >= 0)) return;
+    const width = chartArea.width / data.labels.length;
+    ctx.fillStyle = themed("marked");
+    ctx.fillRect(scales.x.getPixelForValue(index) - width / 2, chartArea.top, width, chartArea.height);
+  },
+};
+
+/** `config()` gives a Chart.js configuration. It is a function, so that it can follow the theme. */
+export function Plot({ label, config, short }) {
+  const canvas = useRef();
+  const chart = useRef();
+  const [, setDark] = useState(dark.matches);
+  useEffect(() => {
+    const follow = () => setDark(dark.matches);
+    dark.addEventListener("change", follow);
+    return () => {
+      dark.removeEventListener("change", follow);
+      chart.current?.destroy();
+    };
+  }, []);
+  useEffect(() => {
+    Object.assign(Chart.defaults, { animation: false, maintainAspectRatio: false, color: themed("quiet"), locale: "en" });
+    Object.assign(Chart.defaults.scale.grid, { color: themed("line") });
+    Object.assign(Chart.defaults.scale.ticks, { color: themed("quiet"), maxRotation: 0, autoSkipPadding: 8 });
+    Object.assign(Chart.defaults.interaction, { mode: "index", intersect: false });
+    Object.assign(Chart.defaults.plugins.legend, { position: "bottom" });
+    Chart.defaults.font.family = getComputedStyle(document.body).fontFamily;
+    const { type, data, options } = config();
+    if (chart.current) Object.assign(chart.current, { data, options }).update();
+    else chart.current = new Chart(canvas.current, { type, data, options, plugins: [marked] });
+  });
+  return html`<div class=${short ? "plot short" : "plot"}><canvas ref=${canvas} role="img" aria-label=${label} /></div>`;
+}
+
+export const axis = (text, more) => ({ title: { display: Boolean(text), text, color: themed("quiet") }, ...more });
+export const NO_GRID = { grid: { display: false } };

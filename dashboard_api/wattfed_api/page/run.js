@@ -1,0 +1,100 @@
+// One run, live.
+import { path, post } from "./api.js";
+import { axis, NO_GRID, Plot, themed } from "./charts.js";
+import { isOpen, useRun } from "./following.js";
+import { bytes, counted, number, sum, when } from "./format.js";
+import { ByAgent, Errors, linesOf, ScorePlot, SCORES } from "./scores.js";
+import { Badge, Card, Figure, Figures, Form, html, Loaded, Notice, Table, Title } from "./ui.js";
+
+const ROUNDS_SHOWN = 300;
+export const ALGORITHMS = { l2gd: "L2GD", fedavg: "FedAvg", fedprox: "FedProx", local: "Each alone" };
+export const algorithmOf = ({ settings }) => ALGORITHMS[settings.algorithm.name] ?? settings.algorithm.name;
+export const moved = (rounds) => sum(rounds.map((round) => round.bytes_down + round.bytes_up));
+export const seconds = (rounds) => sum(rounds.map((round) => round.duration_s));
+
+export const Progress = ({ run }) => html`
+  <progress aria-label="Epochs trained" max=${run.settings.epochs} value=${run.epochs} /> ${run.epochs} of ${run.settings.epochs}`;
+
+export function Run({ id }) {
+  const followed = useRun(id);
+  const run = followed.value?.run;
+  return html`
+    <${Title} text="Run ${id}">
+      ${run && html`<${Badge} kind=${run.state} />`}
+      ${run && isOpen(run) && html`<${Form} label="Stop" act=${() => post(path`runs/${id}/stop`)}
+        confirm="Stop run ${id}? It cannot be resumed. Agents keep the model that they have." />`}
+    <//>
+    <${Loaded} from=${followed}>${(value) => html`<${Details} ...${value} />`}<//>`;
+}
+
+function Details({ run, rounds, metrics, clusters, lost }) {
+  const { settings } = run;
+  const score = SCORES[run.task];
+  const final = metrics?.scores[score.key];
+  return html`
+    ${lost && html`<${Notice}>The server cannot be reached just now. This view carries on when it is back.<//>`}
+    ${run.detail && html`<${Notice}>${run.detail} ${run.state === "waiting" && html`<a href="#agents">See the agents.</a>`}<//>`}
+    <${Figures}>
+      <${Figure} label="To ${run.task}" value=${algorithmOf(run)}>Model ${settings.model.name}. Created ${when(run.created_at)}.<//>
+      <${Figure} label="Rounds" value=${number(rounds.length)}><${Progress} run=${run} /> epochs<//>
+      <${Figure} label=${score.name} value=${number(final ?? rounds.at(-1)?.scores[score.key], 3)}>
+        ${final == null ? "In the last round" : "Of the household models"}, on held-out weeks; ${score.better} is better.
+      <//>
+      <${Figure} label="Weights moved" value=${bytes(moved(rounds))}>In ${number(seconds(rounds))} s of rounds.<//>
+    <//>
+    ${settings.algorithm.name === "l2gd" && html`<${Coins} rounds=${rounds} p=${settings.algorithm.p} />`}
+    <${Card} title="Scores by round"><${ScorePlot} lines=${linesOf(rounds, score.key)} score=${score} along="round" /><//>
+    ${rounds.length > 0 && html`<${Card} title="${score.name} by agent"><${ByAgent} ...${{ rounds, metrics, score }} /><//>`}
+    <${Card} title=${run.task === "forecast" ? "Errors beside the naive forecasts" : "Scores by appliance"}><${Errors} run=${run} metrics=${metrics} /><//>
+    ${rounds.length > 0 && html`<${Traffic} rounds=${rounds} />`}
+    ${settings.clustering && html`<${Clusters} clusters=${clusters ?? []} />`}
+    <${Card}><details><summary>Settings</summary><pre>${JSON.stringify(settings, null, 2)}</pre></details><//>`;
+}
+
+function Coins({ rounds, p }) {
+  // Repeated aggregations collapse into one pull, so they are drawn as one.
+  const coin = (side) => html`<i class=${side === "L" ? "local" : "pull"}>${side.length > 1 ? `A×${side.length}` : side}</i>`;
+  const round = ({ number: count, coins }) => html`
+    <li title="Round ${count}: ${coins}">
+      <span class="coins">${coins.match(/L|A+/g).map(coin)}</span>
+      <small>${count}</small>
+    </li>`;
+  const flips = rounds.map((each) => each.coins).join("");
+  return html`
+    <${Card} title="Coin flips">
+      <p class="quiet">
+        <span class="coins">${coin("L")}</span> All agents train.${" "}
+        <span class="coins">${coin("A")}</span> Each moves toward the mean, with p = ${p}. Weights travel only
+        where an A follows an L: ${counted(rounds.length, "round")} in ${counted(flips.length, "flip")}.
+      </p>
+      <div class="timeline" tabindex="0"><ol aria-label="Coin flips by round">${rounds.slice(-ROUNDS_SHOWN).map(round)}</ol></div>
+    <//>`;
+}
+
+function Traffic({ rounds }) {
+  const megabytes = (field) => rounds.map((round) => round[field] / 1e6);
+  const config = () => ({
+    type: "bar",
+    data: {
+      labels: rounds.map((round) => round.number),
+      datasets: [
+        { label: "To agents", data: megabytes("bytes_down"), backgroundColor: themed("accent"), maxBarThickness: 32 },
+        { label: "From agents", data: megabytes("bytes_up"), backgroundColor: themed("faint"), maxBarThickness: 32 },
+      ],
+    },
+    options: { scales: { x: axis("round", { stacked: true, ...NO_GRID }), y: axis("MB", { stacked: true }) } },
+  });
+  return html`<${Card} title="Bytes moved"><${Plot} short label="${bytes(moved(rounds))} in all, by round" config=${config} /><//>`;
+}
+
+const CLUSTER_COLUMNS = [
+  ["Cluster", (cluster) => cluster.name ?? cluster.id],
+  ["Agents", (cluster) => cluster.agents.join(", ")],
+];
+
+const Clusters = ({ clusters }) => html`
+  <${Card} title="Clusters">
+    ${clusters.length
+      ? html`<${Table} label="Clusters" columns=${CLUSTER_COLUMNS} rows=${clusters} />`
+      : html`<${Notice}>Agents share one model until the warm-up rounds are over.<//>`}
+  <//>`;
