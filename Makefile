@@ -12,7 +12,7 @@ HA_VENV ?= build/home-assistant-$(HA_VERSION)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: vendor demo install test test-compose test-home-assistant test-network bench-accuracy bench-forecasts starter lint format proto check-aarch64 constraints
+.PHONY: demo install test test-compose test-home-assistant test-network bench bench-accuracy bench-forecasts starter vendor lint format proto check-aarch64 constraints
 
 demo: $(VENV)/.installed
 	@exec $(BIN)/wattfed up --dir .demo $(ARGS)
@@ -33,6 +33,9 @@ test-network: $(VENV)/.installed-dev
 	unshare --net $(BIN)/pytest -m network $(ARGS)
 
 # DATA holds the folders rbsa, sgsc and mixed: see docs/accuracy.md.
+bench: $(VENV)/.installed-dev build/flower/.installed
+	$(BIN)/python -m benchmarks.speed $(DATA) --flower build/flower/bin/python $(ARGS)
+
 bench-accuracy: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.accuracy $(DATA)/rbsa $(ARGS)
 
@@ -82,6 +85,12 @@ constraints:
 $(HA_VENV)/.installed:
 	$(HA_PYTHON) -m venv $(HA_VENV)
 	$(HA_VENV)/bin/python -m pip install --quiet homeassistant==$(HA_VERSION)
+	@touch $@
+
+# Apart, since Flower's pins conflict with ours.
+build/flower/.installed:
+	$(PYTHON) -m venv build/flower
+	build/flower/bin/pip install --quiet flwr==1.42.0
 	@touch $@
 
 $(VENV)/.torch:

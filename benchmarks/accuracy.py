@@ -37,7 +37,9 @@ def report(label: str, values: Iterable[tuple[float, ...]]) -> None:
     print(f"{label:<64}{means}" + (f"   ({seeds})" if len(columns[0]) > 1 else ""), flush=True)
 
 
-def on_truth(readings: wattfed.Readings, truth: pl.DataFrame, settings: wattfed.RunSettings, seeds: int) -> None:
+def on_truth(
+    readings: wattfed.Readings, truth: pl.DataFrame, settings: wattfed.RunSettings, seeds: int
+) -> dict[str, list[tuple[float, ...]]]:
     """Train on all the readings, and score on the withheld ones."""
     figures: dict[str, list[tuple[float, ...]]] = {}
     sub_metered, meter_only = (truth.filter(pl.col("group").str.starts_with(g)).drop("group") for g in ("sub", "meter"))
@@ -62,6 +64,7 @@ def on_truth(readings: wattfed.Readings, truth: pl.DataFrame, settings: wattfed.
             figures.setdefault(label, []).append(values)
     for label, all_seeds in figures.items():
         report(label, all_seeds)
+    return figures
 
 
 def cross_validate(readings: wattfed.Readings, settings: wattfed.RunSettings, folds: int) -> None:

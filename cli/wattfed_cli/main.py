@@ -51,6 +51,8 @@ def without_traceback() -> Iterator[None]:
 def main() -> None:
     # gRPC's C core would otherwise write its own lines among ours.
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    # NumPy's matrices here are small, and its idle threads would spin on the cores that torch or other agents need.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"

@@ -21,6 +21,7 @@ class Processes:
     def __init__(self, logs: Path) -> None:
         self._logs = logs
         self._children: dict[BaseProcess, Path] = {}
+        os.environ.setdefault("POLARS_MAX_THREADS", "1")  # For the children, which share this machine's cores.
         # Forked from one process that has imported torch, agents start at once and share its memory.
         self._with_torch = multiprocessing.get_context("forkserver")
         self._with_torch.set_forkserver_preload(["torch", "torch._dynamo"])

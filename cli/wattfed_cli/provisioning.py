@@ -137,7 +137,12 @@ class Provisioning:
 
 def _digest(assignment: Assignment) -> str:
     """New meter readings are no reason to train again: they arrive every night, and the model applies to them."""
-    digest = hashlib.sha256(assignment.settings.model_dump_json().encode())
+    settings = assignment.settings
+    # Settings that are newer than the record's format count only if they are changed, so an upgrade trains nothing.
+    newer = {"rounds": "compression", "training": "precision"}
+    changed = settings.model_dump(exclude_defaults=True)
+    unchanged = {section: {name} for section, name in newer.items() if name not in changed.get(section, {})}
+    digest = hashlib.sha256(settings.model_dump_json(exclude=unchanged).encode())
     if assignment.settings.task == "disaggregate":
         for home in (home for agent in assignment.trainers for home in assignment.homes[agent] if home.appliances):
             digest.update(f"{home.id}{home.household.owns}{home.table.write_csv()}".encode())

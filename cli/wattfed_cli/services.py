@@ -1,5 +1,6 @@
 """The commands that run services. Every option of a service is also a WATTFED_* variable."""
 
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -102,6 +103,8 @@ def agent(
     ] = None,
 ) -> None:
     """Run an agent, which breaks down its homes' readings, trains on them if it joins, and never sends them."""
+    # Agents may share a machine, so each keeps to its `threads`. polars reads this as it loads, before the settings do.
+    os.environ.setdefault("POLARS_MAX_THREADS", os.environ.get("WATTFED_THREADS") or "1")
     from wattfed_agent.settings import AgentSettings
 
     settings = AgentSettings.load(**opt.given(context))

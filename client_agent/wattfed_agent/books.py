@@ -5,13 +5,14 @@ from collections.abc import Collection, Iterator
 from datetime import timedelta
 from pathlib import Path
 
+import numpy as np
 import polars as pl
 
 from wattfed.disaggregation.breakdown import Breakdown
 from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.disaggregation.pages import every_period, pages_of
 from wattfed.models import STARTER, Models
-from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
+from wattfed.readings.home import WEATHER_COLUMNS, Home
 from wattfed.readings.intervals import hourly
 from wattfed.readings.load import load_kwh
 from wattfed.readings.periods import month_of, period_start
@@ -42,7 +43,8 @@ class Books:
         stale = {month for month, stamp in stamps.items() if kept.get(month) != stamp}
         if not stale:
             return stale
-        new = every_period(self._breakdown(home, models)).filter(pl.col("month").is_in(stale))
+        first_hour = home.table.select(month_of(home.timezone).is_in(stale).arg_max()).item()
+        new = every_period(self._breakdown(home, models, first_hour)).filter(pl.col("month").is_in(stale))
         new = new.with_columns(
             finished=pl.any_horizontal((pl.col("resolution") == r) & _is_finished(home, r) for r in RESOLUTIONS),
             stamp=pl.col("month").replace_strict(stamps),
@@ -53,16 +55,16 @@ class Books:
         self._shelf.put(home.id, pl.concat(tables, how="diagonal").sort("resolution", "timestamp"))
         return stale
 
-    def _breakdown(self, home: Home, models: Models) -> Breakdown:
+    def _breakdown(self, home: Home, models: Models, first_hour: int) -> Breakdown:
         """Finished days are worked out without the day in progress. Otherwise each new reading would
         nudge their figures, and the nudges would tell of it to someone who may only see days.
         """
         if self._disaggregator is None or self._disaggregator.models is not models:
             self._disaggregator = Disaggregator(models)
         finished = home.table.filter(_is_finished(home, "day"))
-        whole = self._disaggregator.breakdown(home)
-        if 0 < len(finished) < len(home.table):
-            return self._disaggregator.breakdown(Home(home.household, finished)).then(whole)
+        whole = self._disaggregator.breakdown(home, first_hour)
+        if first_hour < len(finished) < len(home.table):
+            return self._disaggregator.breakdown(Home(home.household, finished), first_hour).then(whole)
         return whole
 
     def hours(self, household: str) -> pl.DataFrame | None:
@@ -100,12 +102,13 @@ def _is_finished(home: Home, resolution: Resolution) -> pl.Expr:
 def _stamps(home: Home, run: str, recompute_run: str) -> dict[str, str]:
     """For each month, a digest of all that should make it be computed again. It never leaves the agent."""
     weather = (name for name in WEATHER_COLUMNS if name in home.table.columns)
-    inputs = home.table.select(
-        _TIME.dt.epoch("s"), "total_kwh", load_kwh(home), *weather, month_of(home.timezone), _is_finished(home, "month")
-    )
-    stamps = {}
-    for (month, finished), rows in inputs.partition_by("month", "finished", include_key=False, as_dict=True).items():
+    inputs = home.table.select(_TIME.dt.epoch("s"), "total_kwh", load_kwh(home), *weather).to_numpy().astype("<f8")
+    months = home.table.select(month_of(home.timezone), _is_finished(home, "month")).with_row_index("first")
+    stamps, firsts = {}, months.unique("month", keep="first", maintain_order=True)
+    for (_, month, finished), rows in zip(firsts.rows(), np.split(inputs, firsts["first"].to_list()[1:]), strict=True):
         facts = (home.timezone, sorted(home.household.owns.items()), recompute_run, None if finished else run)
-        numbers = without_empty_columns(rows).fill_null(-1e9).to_numpy().astype("<f8")
+        # A column that the month lacks is left out, so that its arrival in a later month changes nothing here.
+        present = ~np.isnan(rows).all(axis=0) | (np.arange(rows.shape[1]) < 2)
+        numbers = np.nan_to_num(rows[:, present], nan=-1e9)
         stamps[month] = hashlib.sha256(repr(facts).encode() + numbers.tobytes()).hexdigest()[:16]
     return stamps

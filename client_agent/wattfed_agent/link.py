@@ -6,19 +6,24 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
 
 import grpc
+import numpy as np
 import structlog
 from pydantic import BaseModel
 
 from wattfed.errors import SettingsError, UnauthenticatedError
+from wattfed.federation.codecs import Coded, moved
 from wattfed.federation.learner import Scores, Weights
 from wattfed.rpc import wire
 from wattfed.rpc.invitation import Invitation
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 from wattfed.rpc.v1.coordinator_pb2_grpc import CoordinatorStub
+from wattfed.settings import RunSettings
+from wattfed.vocabulary import TaskName
 from wattfed_agent.settings import AgentSettings
 from wattfed_agent.slots import Slots
 
@@ -66,6 +71,7 @@ class Link:
         self._connected_flag = folder / "connected"
         self._flag_connected(False)
         self._hello = pb.AttendRequest()
+        self._held: dict[TaskName, tuple[bytes, Weights]] = {}
         self.news: SimpleQueue[News] = SimpleQueue()
 
     def enroll(self) -> str:
@@ -133,12 +139,22 @@ class Link:
             log.warning("coordinator not reached; retrying", address=self._address, reason=error.details())
         return error.code()
 
-    def fetch(self, order: pb.Order) -> Weights:
-        chunks = self._stub.Fetch(pb.FetchRequest(run=order.run, round=order.round), metadata=self._metadata)
-        return wire.decode(b"".join(chunk.weights for chunk in chunks)).reshape(order.models, -1)
+    def fetch(self, order: pb.Order, settings: RunSettings) -> Weights:
+        """The order's models. The last that came are kept, so that the next can come as the steps since."""
+        version, models = self._held.get(settings.task, (b"", np.empty(0, np.float32)))
+        request = pb.FetchRequest(run=order.run, round=order.round, version=version)
+        chunks = self._stub.Fetch(request, metadata=self._metadata)
+        first = next(chunks)
+        content = np.frombuffer(b"".join(chunk.weights for chunk in chain([first], chunks)), np.uint8)
+        if not first.HasField("steps"):
+            models = content.view("<f4").reshape(order.models, -1)
+        for step in np.split(content, first.steps) if first.steps else ():
+            models = moved(models[0], settings.federation.codec, step)[None]
+        self._held[settings.task] = first.version, models
+        return models
 
     def submit(
-        self, order: pb.Order, samples: int, scores: Scores, progress: Weights | None = None, cluster: int = 0
+        self, order: pb.Order, samples: int, scores: Scores, progress: Coded | None = None, cluster: int = 0
     ) -> None:
         report = pb.Report(
             run=order.run, round=order.round, samples=samples, scores=pb.Scores(**scores), cluster=cluster

@@ -92,14 +92,14 @@ class Agent:
             if not trainer.can_train(order):
                 self._link.submit(order, 0, {})
                 return
-            update = trainer.train(order, self._link.fetch(order))
+            update = trainer.train(order, self._link.fetch(order, settings_of(order)))
             log.info("trained", run=order.run, round=order.round, epochs=order.epochs, **update.scores)
         self._link.submit(order, update.samples, update.scores, update.progress, update.cluster)
         log.info("update sent", run=order.run, round=order.round)
 
     def _adopt(self, trainer: Trainer, order: pb.Order) -> None:
         if trainer.adopted is None or trainer.adopted.run != order.run:
-            trainer.adopt(order, self._link.fetch(order))
+            trainer.adopt(order, self._link.fetch(order, settings_of(order)))
             self._stale = set(self._history.ids)
             log.info("model adopted", run=order.run)
         self._tend()

@@ -6,8 +6,7 @@ from typing import Generic, TypeVar
 import structlog
 from pydantic import BaseModel
 
-from wattfed import atomic, tensorfile
-from wattfed.federation.learner import Weights
+from wattfed import tensorfile
 
 log = structlog.get_logger()
 T = TypeVar("T", bound=BaseModel)
@@ -26,7 +25,7 @@ class Slots(Generic[T]):
         self._kind: type[_Numbered[T]] = _Numbered[kind]  # type: ignore[valid-type]
         self._sequence = 0
         self.value: T | None = None
-        self.tensors: dict[str, Weights] = {}
+        self.tensors: dict[str, tensorfile.Tensor] = {}
         for path in filter(Path.exists, self._paths):
             try:
                 header, tensors = tensorfile.read(path, self._kind)
@@ -36,8 +35,7 @@ class Slots(Generic[T]):
             if header.sequence > self._sequence:
                 self._sequence, self.value, self.tensors = header.sequence, header.value, tensors
 
-    def save(self, value: T, **tensors: Weights) -> None:
+    def save(self, value: T, **tensors: tensorfile.Tensor) -> None:
         sequence = self._sequence + 1
-        content = tensorfile.dumps(self._kind(sequence=sequence, value=value), tensors)
-        atomic.write(self._paths[sequence % 2], content, mode=0o600)
+        tensorfile.write_private(self._paths[sequence % 2], self._kind(sequence=sequence, value=value), tensors)
         self._sequence, self.value, self.tensors = sequence, value, tensors

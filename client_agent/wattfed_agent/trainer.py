@@ -1,8 +1,10 @@
 """The agent's half of a run, with what it must remember on disk."""
 
 from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 
+import numpy as np
 import structlog
 from pydantic import BaseModel, ValidationError
 
@@ -10,7 +12,7 @@ from wattfed import atomic, tensorfile
 from wattfed.errors import SettingsError, StateError, explain
 from wattfed.federation.learner import Scores, Weights
 from wattfed.federation.rounds import Update, starting_point, take_part
-from wattfed.federation.state import Position, RunState
+from wattfed.federation.state import AgentState, Position, RunState
 from wattfed.models import Models
 from wattfed.results import Evaluation
 from wattfed.rpc import wire
@@ -25,7 +27,7 @@ log = structlog.get_logger()
 
 
 class _LastRound(BaseModel):
-    """Stored with the agent's model after the round, and the update that it sent."""
+    """Stored with the agent's state after the round, and the update that it sent."""
 
     run: str
     round: int
@@ -79,18 +81,19 @@ class Trainer:
         last = self._last.value
         if last is None or (last.run, last.round) != (order.run, order.round) or not self._last.tensors:
             return None
-        return Update(self._last.tensors["progress"], last.samples, last.scores, last.cluster)
+        return Update(self._last.tensors["progress"].view(np.uint8), last.samples, last.scores, last.cluster)
 
     def can_train(self, order: pb.Order) -> bool:
         return self._learner_for(order).samples > 0
 
     def train(self, order: pb.Order, models: Weights) -> Update:
         federation, learner = settings_of(order).federation, self._learner_for(order)
-        own, update = take_part(federation, self._agent, learner, wire.order_from(order), models, self._own(order))
+        state, update = take_part(federation, self._agent, learner, wire.order_from(order), models, self._state(order))
         last = _LastRound(
             run=order.run, round=order.round, cluster=update.cluster, samples=update.samples, scores=update.scores
         )
-        self._last.save(last, own=own, progress=update.progress)
+        kept = {name: tensor for name, tensor in vars(state).items() if tensor is not None}
+        self._last.save(last, progress=update.progress, **kept)
         return update
 
     def forget(self) -> None:
@@ -101,7 +104,7 @@ class Trainer:
     def adopt(self, order: pb.Order, models: Weights) -> None:
         """End a run: make its last pull, fine-tune each home, and score both kinds of model."""
         learner = self._learner_for(order)
-        cluster, start = starting_point(learner, wire.order_from(order), models, self._own(order))
+        cluster, start = starting_point(learner, wire.order_from(order), models, self._state(order).own)
         done = {id_: learner.conclude(order.run, id_, models[cluster], start) for id_ in learner.households}
         households = {id_: household for id_, (household, _) in done.items()}
         evaluations = {id_: evaluation for id_, (_, evaluation) in done.items()}
@@ -118,8 +121,9 @@ class Trainer:
         atomic.write(self._model_folder / "adopted.safetensors", tensorfile.dumps(adopted, {}))
         self.models, self.adopted, self._learner = Models.load(self._model_folder), adopted, None
 
-    def _own(self, order: pb.Order) -> Weights | None:
-        return self._last.tensors.get("own") if self._last.value and self._last.value.run == order.run else None
+    def _state(self, order: pb.Order) -> AgentState:
+        tensors = self._last.tensors if self._last.value and self._last.value.run == order.run else {}
+        return AgentState(tensors.get("own"), tensors.get("residual"))
 
     def _learner_for(self, order: pb.Order) -> HomesLearner:
         """A run trains on the readings as they were when it began, or when the agent last started."""
@@ -133,8 +137,11 @@ class Trainer:
 
 def settings_of(order: pb.Order) -> RunSettings:
     try:
-        return RunSettings.model_validate_json(order.settings)
+        return _parsed(order.settings)
     except ValidationError as error:
         raise SettingsError(
             f"This agent does not know run {order.run}'s settings ({explain(error)}). Upgrade it."
         ) from error
+
+
+_parsed = lru_cache(8)(RunSettings.model_validate_json)

@@ -59,6 +59,15 @@ def fine_tuning(settings: RunSettings, household: str, *, last: bool) -> tuple[L
     return work, training.model_copy(update={"learning_rate": rate})
 
 
+def gains_from_bfloat16(network: nn.Module) -> bool:
+    """An LSTM does, on a CPU that has the instructions. Without them, and for a small GRU, it is slower.
+
+    Only the arithmetic is halved: weights and the optimizer stay in float32, and so does all inference.
+    """
+    capable = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
+    return capable and any(isinstance(each, nn.LSTM) and each.weight_ih_l0.is_cpu for each in network.modules())
+
+
 def fit(
     network: nn.Module,
     examples: Callable[[np.random.Generator], Sequence[Tensor]],
@@ -75,6 +84,7 @@ def fit(
     anchors = [tensor.detach().clone() for tensor in parameters] if work.proximal else []
     optimizer = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
     rng = np.random.default_rng(work.seed)
+    halved = settings.precision == "auto" and gains_from_bfloat16(network)
     network.train()
     for epoch in work.epochs:
         tensors = [tensor.to(parameters[0].device) for tensor in examples(rng)]
@@ -87,7 +97,8 @@ def fit(
                 done = (epoch + number / len(batches)) / of_epochs
                 optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 + math.cos(math.pi * done)) / 2
             optimizer.zero_grad()
-            cost = loss(*(tensor[rows] for tensor in tensors))
+            with torch.autocast("cpu", torch.bfloat16, enabled=halved):
+                cost = loss(*(tensor[rows] for tensor in tensors))
             for tensor, anchor in zip(parameters, anchors, strict=False):
                 cost = cost + work.proximal / 2 * (tensor - anchor).square().sum()
             torch.autograd.backward(cost)

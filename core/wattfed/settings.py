@@ -11,6 +11,7 @@ from pydantic import Field, ValidationError, model_validator
 from wattfed.errors import SettingsError, explain
 from wattfed.federation.baselines import Centralized, LocalOnly
 from wattfed.federation.clustering import Clustering
+from wattfed.federation.codecs import CODECS, Compression
 from wattfed.federation.fedavg import FedAvg
 from wattfed.federation.fedprox import FedProx
 from wattfed.federation.l2gd import L2GD
@@ -41,6 +42,7 @@ class TrainingSettings(Section, frozen=True):
     remix: bool = Field(True, description="Whether agents make new homes out of their own homes' appliances.")
     household_learning_rate: float = Field(0.002, gt=0, le=1)
     household_epochs: int = Field(40, ge=0, le=1000, description="Fine-tuning on each home.")
+    precision: Literal["auto", "float32"] = Field("auto", description="`auto` lets LSTMs train in bfloat16.")
     holdout_every_weeks: int = Field(10, ge=0, description="One week in this many is held out; 0 for none.")
 
 
@@ -48,6 +50,7 @@ class RoundSettings(Section, frozen=True):
     min_agents: int = Field(1, ge=1, le=10**6, description="The run waits for this many agents that can train.")
     deadline_s: float = Field(120, gt=0, le=10**6, description="How long a round waits, for each of its epochs.")
     quorum: float = Field(0.5, gt=0, le=1, description="The share of its agents that a round needs to close.")
+    compression: Compression = Field("4bit", description="How updates and the shared model's steps travel.")
 
 
 class ForecastSettings(Section, frozen=True):
@@ -160,6 +163,6 @@ class RunSettings(Section, frozen=True):
 
     @property
     def federation(self) -> Federation:
-        return Federation(
-            self.algorithm, self.seed, self.epochs, self.training.learning_rate, self.guards, self.clustering
-        )
+        codec = CODECS["float32" if self.algorithm.name == "centralized" else self.rounds.compression]
+        rate = self.training.learning_rate
+        return Federation(self.algorithm, self.seed, self.epochs, rate, self.guards, self.clustering, codec)

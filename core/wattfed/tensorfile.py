@@ -4,16 +4,18 @@ import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import safetensors.numpy
+from numpy.typing import NDArray
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
+from wattfed import atomic
 from wattfed.errors import StateError, explain
-from wattfed.federation.learner import Weights
 
 FORMAT_VERSION = 1
+Tensor = NDArray[Any]
 Header = TypeVar("Header", bound=BaseModel)
 
 
@@ -21,20 +23,35 @@ class DamagedError(StateError):
     """The file is cut short or altered."""
 
 
-def _checksum(tensors: Mapping[str, Weights]) -> int:
+def _checksum(tensors: Mapping[str, Tensor]) -> int:
     checksum = 0
     for name in sorted(tensors):
         checksum = zlib.crc32(tensors[name].data, checksum)
     return checksum
 
 
-def dumps(header: BaseModel, tensors: dict[str, Weights]) -> bytes:
+def _metadata(header: BaseModel, tensors: Mapping[str, Tensor]) -> dict[str, str]:
     # One key, since safetensors writes several in any order, and equal models should be equal files.
     envelope = {"format": FORMAT_VERSION, "crc32": _checksum(tensors), "header": header.model_dump(mode="json")}
-    return safetensors.numpy.save(tensors, metadata={"wattfed": json.dumps(envelope)})
+    return {"wattfed": json.dumps(envelope)}
 
 
-def loads(content: bytes, kind: type[Header], source: object) -> tuple[Header, dict[str, Weights]]:
+def dumps(header: BaseModel, tensors: dict[str, Tensor]) -> bytes:
+    return safetensors.numpy.save(tensors, _metadata(header, tensors))
+
+
+def write_private(path: Path, header: BaseModel, tensors: dict[str, Tensor]) -> None:
+    """Atomically, for its owner alone, and with no copy in memory."""
+    with atomic.replacing(path) as scratch:
+        scratch.touch(0o600)
+        try:
+            safetensors.numpy.save_file(tensors, scratch, _metadata(header, tensors))
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        scratch.chmod(0o600)
+
+
+def loads(content: bytes, kind: type[Header], source: object) -> tuple[Header, dict[str, Tensor]]:
     """`source` names the content in messages."""
     try:
         tensors = safetensors.numpy.load(content)
@@ -52,7 +69,7 @@ def loads(content: bytes, kind: type[Header], source: object) -> tuple[Header, d
         raise DamagedError(f"{source} is damaged, or is not a wattfed file ({error}).") from error
 
 
-def read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Weights]]:
+def read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:
     try:
         return loads(path.read_bytes(), kind, path)
     except OSError as error:

@@ -11,9 +11,9 @@ import torch
 from wattfed.assignment import DEFAULT_AGENTS, Assignment, assign, cores, declared, threads_each, weekly_profile
 from wattfed.errors import ReadingsError, SettingsError
 from wattfed.federation import clustering
-from wattfed.federation.learner import Weights
-from wattfed.federation.rounds import RefusedUpdateError, Round, RoundRecord, starting_point, take_part
-from wattfed.federation.state import Cluster, Position, RunState
+from wattfed.federation.rounds import RefusedUpdateError, Round, RoundRecord, Update, starting_point, take_part
+from wattfed.federation.state import AgentState, Cluster, Position, RunState
+from wattfed.federation.trail import Trail
 from wattfed.models import HouseholdModel, Models
 from wattfed.progress import Progress, counted, silent
 from wattfed.readings.source import Readings
@@ -28,6 +28,13 @@ class Trained(Models):
     clusters: list[Cluster] = field(default_factory=list)
     performance: Performance = field(default_factory=Performance)
     """On held-out data. Empty if none was held out."""
+
+
+@dataclass(frozen=True)
+class _Agent:
+    learner: HomesLearner
+    state: AgentState = field(default_factory=AgentState)
+    version: bytes = b""
 
 
 def train(
@@ -47,18 +54,18 @@ def train(
         raise ReadingsError("No home has enough readings to train on.")
     roster = {name: learner.samples for name, learner in learners.items()}
     state = _clustered(assignment, RunState(Position(roster=roster), model.weights[None]))
-    own: dict[str, Weights] = {}
-    rounds = []
+    members = {name: _Agent(learner) for name, learner in learners.items()}
+    trail, rounds = Trail(state.models), []
     with _workers(len(assignment.trainers)) as pool:
         while state.position.epochs < settings.epochs:
             progress("Training", state.position.epochs, settings.epochs)
-            state, record = _play_round(pool, settings, learners, own, state)
+            state, record = _play_round(pool, settings, members, state, trail)
             rounds.append(record)
         progress("Training", settings.epochs, settings.epochs)
 
         def conclude(agent: str, id_: str) -> tuple[HouseholdModel, Evaluation]:
             learner = learners[agent]
-            cluster, start = starting_point(learner, state.closing_order(agent), state.models, own.get(agent))
+            cluster, start = starting_point(learner, state.closing_order(agent), state.models, members[agent].state.own)
             return learner.conclude(LOCAL_RUN, id_, state.models[cluster], start)
 
         jobs = {id_: pool.submit(conclude, name, id_) for name in learners for id_ in learners[name].households}
@@ -81,22 +88,26 @@ def _clustered(assignment: Assignment, state: RunState) -> RunState:
 
 
 def _play_round(
-    pool: Executor, settings: RunSettings, learners: dict[str, HomesLearner], own: dict[str, Weights], state: RunState
+    pool: Executor, settings: RunSettings, agents: dict[str, _Agent], state: RunState, trail: Trail
 ) -> tuple[RunState, RoundRecord]:
-    started = time.monotonic()
-    federation = settings.federation
-    round_ = Round(federation, state)
-    parts = pool.map(
-        lambda name: take_part(federation, name, learners[name], round_.order(name), state.models, own.get(name)),
-        round_.plan.agents,
-    )
-    for name, (own[name], update) in zip(round_.plan.agents, parts, strict=True):
+    """The record has the bytes that would have travelled."""
+    started, federation = time.monotonic(), settings.federation
+    round_, bytes_down = Round(federation, state), 0
+
+    def play(name: str) -> tuple[AgentState, Update]:
+        return take_part(federation, name, agents[name].learner, round_.order(name), state.models, agents[name].state)
+
+    for name, (after, update) in zip(round_.plan.agents, pool.map(play, round_.plan.agents), strict=True):
         try:
             round_.add(name, update)
         except RefusedUpdateError as error:
             raise SettingsError(f"Training diverged on {name}: {error}. Lower the learning rate.") from error
-    traffic = state.models[0].nbytes * len(round_.plan.agents)
-    return round_.close(), round_.record(traffic, traffic, time.monotonic() - started)
+        steps = trail.since(update.cluster, agents[name].version)
+        bytes_down += state.models[0].nbytes if steps is None else sum(map(len, steps))
+        agents[name] = _Agent(agents[name].learner, after, trail.versions[update.cluster])
+    state = round_.close()
+    trail.extend(round_.steps, len(state.models))
+    return state, round_.record(bytes_down, round_.update_bytes * round_.counted, time.monotonic() - started)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """The API's process: a plain listener for this host, and an HTTPS listener for everyone else."""
 
 import asyncio
+import gc
 import signal
 import socket
 import ssl
@@ -11,6 +12,7 @@ from typing import Any
 
 import structlog
 import uvicorn
+import uvloop
 from starlette.types import ASGIApp
 
 from wattfed.errors import SettingsError
@@ -76,7 +78,7 @@ class _Certificate:
 
 def main(settings: ApiSettings) -> None:
     settings.configure_logs()
-    asyncio.run(_serve(settings))
+    uvloop.run(_serve(settings))
     log.info("API stopped")
 
 
@@ -94,6 +96,9 @@ async def _serve(settings: ApiSettings) -> None:
         if await _pause(stopping):
             return
     certificate.refresh()
+    # An answer makes thousands of small dictionaries and no cycles. Collecting as they come takes a third of its time.
+    gc.freeze()
+    gc.set_threshold(50_000)
     serving = [asyncio.create_task(listener.serve([listener.socket])) for listener in listeners]
     log.info("API listening", port=settings.port, https_port=settings.https_port)
     while not await _pause(stopping):

@@ -2,14 +2,17 @@
 
 import csv
 import io
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
+from itertools import repeat
 from typing import Any
 from zoneinfo import ZoneInfo
 
+import orjson
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
-from pydantic_core import from_json
 
 from wattfed.results import Forecast, ModelKind
 from wattfed.store import published
@@ -75,37 +78,60 @@ def periods(
     limit = _PAGES_AT_ONCE[resolution]
     while True:
         pages = published.get_pages(connection, household.id, resolution, month, last_month, limit)
-        for page in map(from_json, pages):
+        for page in map(orjson.loads, pages):
             yield from rows_of(page, zone, first, last)
             month = page["month"] + "+"  # Sorts after this month and before the next.
         if len(pages) < limit:
             return
 
 
-def rows_of(page: dict[str, Any], zone: ZoneInfo, first: int = 0, last: int = _END_OF_TIME) -> Iterator[Row]:
-    parts = page["appliances"].items()
-    bounds = [(name, lows, page["highs"][name]) for name, lows in page["lows"].items()]
-    for row, start in enumerate(page["starts"]):
-        if first <= start < last:
-            local = datetime.fromtimestamp(start, zone)
-            yield {
-                "start": local.isoformat(),
-                "total_kwh": page["total_kwh"][row],
-                "load_kwh": page["load_kwh"][row],
-                "hours_covered": page["hours_covered"][row],
-                "hours_in_period": _hours_in(page["resolution"], local),
-                "appliances": {name: kwh[row] for name, kwh in parts},
-                "ranges": {name: {"low_kwh": lows[row], "high_kwh": highs[row]} for name, lows, highs in bounds},
-                "run": page["run"],
-                "model": page["model"],
-            }
+def rows_of(page: dict[str, Any], zone: ZoneInfo, first: int = 0, last: int = _END_OF_TIME) -> list[Row]:
+    """By columns, with the loops inside `zip`: a year by day has 15,000 numbers."""
+    span = slice(bisect_left(page["starts"], first), bisect_left(page["starts"], last))
+
+    def by_row(columns: dict[str, list[Any]]) -> Iterator[dict[str, Any]]:
+        return (
+            map(dict, map(zip, repeat(list(columns)), zip(*columns.values(), strict=True))) if columns else repeat({})
+        )
+
+    ranges = {
+        name: [
+            {"low_kwh": low, "high_kwh": high} for low, high in zip(lows[span], page["highs"][name][span], strict=True)
+        ]
+        for name, lows in page["lows"].items()
+    }
+    columns = (
+        [_on_clock(start, zone, page["resolution"]) for start in page["starts"][span]],
+        *(page[name][span] for name in ("total_kwh", "load_kwh", "hours_covered")),
+        by_row({name: kwh[span] for name, kwh in page["appliances"].items()}),
+        by_row(ranges),
+    )
+    return [
+        {
+            "start": start,
+            "total_kwh": total_kwh,
+            "load_kwh": load_kwh,
+            "hours_covered": hours_covered,
+            "hours_in_period": hours_in_period,
+            "appliances": appliances,
+            "ranges": its_ranges,
+            "run": page["run"],
+            "model": page["model"],
+        }
+        for (start, hours_in_period), total_kwh, load_kwh, hours_covered, appliances, its_ranges in zip(
+            *columns, strict=False
+        )
+    ]
 
 
-def _hours_in(resolution: Resolution, start: datetime) -> int:
+@lru_cache(1 << 15)
+def _on_clock(start_s: int, zone: ZoneInfo, resolution: Resolution) -> tuple[str, int]:
+    """A period's start as text, and its hours. Households in one zone have the same periods."""
+    start = datetime.fromtimestamp(start_s, zone)
     if resolution == "hour":
-        return 1
+        return start.isoformat(), 1
     later = start + timedelta(days=1) if resolution == "day" else (start + timedelta(days=31)).replace(day=1)
-    return round((later.replace(hour=0, minute=0).timestamp() - start.timestamp()) / 3600)
+    return start.isoformat(), round((later.replace(hour=0, minute=0).timestamp() - start_s) / 3600)
 
 
 def steps_of(forecast: Forecast | None, zone: ZoneInfo) -> list[Step]:

@@ -13,6 +13,7 @@ from wattfed.errors import SettingsError, WattfedError
 from wattfed.federation.clustering import by_attribute
 from wattfed.federation.rounds import NO_ANSWER, Round, RoundRecord
 from wattfed.federation.state import Position, RunState
+from wattfed.federation.trail import Trail
 from wattfed.models import Model
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 from wattfed.store import agents, runs
@@ -21,7 +22,7 @@ from wattfed.store.runs import Run, RunEndedError
 from wattfed.store.signals import Signals
 from wattfed.tasks import TASKS
 from wattfed.vocabulary import TaskName
-from wattfed_server.lobby import Lobby, Posting
+from wattfed_server.lobby import Bell, Lobby, Posting
 from wattfed_server.writer import Writer
 
 log = structlog.get_logger()
@@ -36,14 +37,18 @@ class Conductor:
         self._final: Posting | None = None
         self._idle: set[str] = set()
         self._checked_at = 0.0
+        self.announced = Bell()
+        """Rung when a run may have been queued."""
 
     async def conduct(self) -> None:
-        await self._post_final_model()
+        if trained := await self._write(runs.latest_trained, self._task):
+            checkpoint = await self._write(runs.checkpoint, trained.id)
+            assert checkpoint is not None
+            await self._post_final_model(_posting(trained, checkpoint[1], Trail(checkpoint[1].models)))
         while True:
-            changed = self._lobby.changed
             run = await self._write(runs.next_due, self._task)
             if run is None:
-                await self._lobby.change(self._signals.poll_s, changed)
+                await self.announced.wait(self._signals.poll_s)
                 continue
             try:
                 await self._conduct(run)
@@ -62,13 +67,14 @@ class Conductor:
         log.info(
             "run started" if not state.position.rounds else "run resumed", run=run.id, rounds=state.position.rounds
         )
+        trail = Trail(state.models)
         while state.position.epochs < run.settings.epochs:
             if not state.position.roster:
                 state = await self._gather(run, state, 1)
-            state, record = await self._play(run, state)
+            state, record = await self._play(run, state, trail)
             await self._write(_commit, run, model, state, record)
             log.info("round closed", run=run.id, round=record.number, epochs=state.position.epochs, **record.scores)
-        await self._hand_out(run, state)
+        await self._hand_out(run, state, trail)
         log.info("run finished", run=run.id)
 
     async def _begin(self, run: Run) -> tuple[Model, RunState]:
@@ -104,15 +110,15 @@ class Conductor:
         seat, wanted = self._lobby.seats.get(agent), run.settings.clustering
         return seat.attributes.get(wanted.attribute) if seat and wanted and wanted.attribute else None
 
-    async def _play(self, run: Run, state: RunState) -> tuple[RunState, RoundRecord]:
+    async def _play(self, run: Run, state: RunState, trail: Trail) -> tuple[RunState, RoundRecord]:
         started, limits = time.monotonic(), run.settings.rounds
         round_ = Round(run.settings.federation, state)
-        posting = replace(_posting(run, state), round=round_, answers=round_.answers)
+        posting = replace(_posting(run, state, trail), round=round_, answers=round_.answers)
         deadline = started + limits.deadline_s * round_.plan.epochs
         self._lobby.post(posting)
         try:
-            while missing := set(round_.plan.agents) - posting.answers.keys() - self._lobby.revoked:
-                able = len(set(round_.plan.agents) - posting.idle - self._lobby.revoked)
+            while missing := round_.invited - posting.answers.keys() - self._lobby.revoked:
+                able = len(round_.invited - posting.idle - self._lobby.revoked)
                 quorum = math.ceil(limits.quorum * able)
                 overdue = time.monotonic() > deadline or missing <= self._lobby.absent
                 if overdue and round_.counted >= quorum:
@@ -127,11 +133,13 @@ class Conductor:
             reasons = {answer.problem or "" for answer in posting.answers.values()} or {"its agents were revoked"}
             raise SettingsError(f"No update could be used in round {round_.number}: {_some(reasons)}.")
         record = round_.record(posting.bytes_down, posting.bytes_up, time.monotonic() - started)
-        return self._with_roster(run, await asyncio.to_thread(round_.close), state.position.roster), record
+        after = await asyncio.to_thread(round_.close)
+        trail.extend(round_.steps, len(after.models))
+        return self._with_roster(run, after, state.position.roster), record
 
-    async def _hand_out(self, run: Run, state: RunState) -> None:
+    async def _hand_out(self, run: Run, state: RunState, trail: Trail) -> None:
         """The run is finished once agents have applied the model and published, so results are there to read."""
-        await self._post_final_model()
+        await self._post_final_model(_posting(run, state, trail))
         assert self._final is not None
         awaited = {*state.position.roster, *self._lobby.seats}
         allowed_s = run.settings.rounds.deadline_s * (1 + run.settings.training.household_epochs / 10)
@@ -142,14 +150,10 @@ class Conductor:
             await self._wait(run, None)
         await self._write(runs.finish, run.id, dict(self._final.answers))
 
-    async def _post_final_model(self) -> None:
+    async def _post_final_model(self, posting: Posting) -> None:
         """It stays posted, so an agent that joins later gets it at once."""
-        run = await self._write(runs.latest_trained, self._task)
-        if run is None or (self._final and self._final.run.run == run.id):
+        if self._final and self._final.key == posting.key:
             return
-        checkpoint = await self._write(runs.checkpoint, run.id)
-        assert checkpoint is not None
-        posting = _posting(run, checkpoint[1])
         if recomputing := await self._write(runs.latest_trained, self._task, recomputing=True):
             posting.run.recompute_run = recomputing.id
         if self._final:
@@ -160,14 +164,14 @@ class Conductor:
     async def _wait(self, run: Run, reason: str | None) -> None:
         """Wait for news. Now and then say why the run is held up, if it is, and learn whether it was stopped."""
         if time.monotonic() - self._checked_at < POLL_S:
-            await self._lobby.change(POLL_S)
+            await self._lobby.bells[self._task].wait(POLL_S)
         else:
             await self._write(runs.set_waiting, run.id, reason)
             self._checked_at = time.monotonic()
 
 
-def _posting(run: Run, state: RunState) -> Posting:
-    return Posting(pb.Order(run=run.id, settings=run.settings.model_dump_json()), state)
+def _posting(run: Run, state: RunState, trail: Trail) -> Posting:
+    return Posting(pb.Order(run=run.id, settings=run.settings.model_dump_json()), state, trail)
 
 
 def _commit(connection: sa.Connection, run: Run, model: Model, state: RunState, record: RoundRecord) -> None:

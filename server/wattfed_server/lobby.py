@@ -4,12 +4,15 @@ import asyncio
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 
 from wattfed.federation.learner import Weights
 from wattfed.federation.rounds import Answer, Round
 from wattfed.federation.state import RunState
+from wattfed.federation.trail import Trail
 from wattfed.rpc import wire
 from wattfed.rpc.v1 import coordinator_pb2 as pb
+from wattfed.vocabulary import TASK_NAMES
 
 
 @dataclass
@@ -19,6 +22,7 @@ class Posting:
     run: pb.Order
     """The fields that are the same for every agent."""
     state: RunState
+    trail: Trail
     round: Round | None = None
     answers: dict[str, Answer] = field(default_factory=dict)
     idle: set[str] = field(default_factory=set)
@@ -27,7 +31,7 @@ class Posting:
     bytes_up: int = 0
 
     def is_for(self, agent: str) -> bool:
-        return self.round is None or agent in self.round.plan.agents
+        return self.round is None or agent in self.round.invited
 
     @property
     def key(self) -> tuple[str, int]:
@@ -37,6 +41,16 @@ class Posting:
         """A member trains its own cluster's model. Anyone else may need to try them all."""
         cluster = self.state.position.cluster_of(agent)
         return self.state.models if self.round is None or cluster is None else self.state.models[cluster, None]
+
+    def chunks_for(self, agent: str, version: bytes) -> Iterator[pb.Chunk]:
+        """Its models: as steps from the version that it holds, where that is shorter."""
+        models, cluster = self.models_for(agent), self.state.position.cluster_of(agent) or 0
+        steps = self.trail.since(cluster, version) if len(models) == 1 else None
+        chunks = wire.chunks(*[models] if steps is None else steps)
+        first = next(chunks, pb.Chunk())
+        if len(models) == 1:
+            first.MergeFrom(pb.Chunk(version=self.trail.versions[cluster], steps=None if steps is None else len(steps)))
+        return chain([first], chunks)
 
     def order_for(self, agent: str) -> pb.Order:
         order = self.round.order(agent) if self.round else self.state.closing_order(agent)
@@ -52,6 +66,21 @@ class Seat:
     """None ends the agent's stream."""
 
 
+class Bell:
+    def __init__(self) -> None:
+        self._rung = asyncio.Event()
+
+    def ring(self) -> None:
+        self._rung.set()
+
+    async def wait(self, timeout_s: float) -> None:
+        """Return if it has rung since the last wait, when it rings, or after `timeout_s`."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                await self._rung.wait()
+        self._rung.clear()
+
+
 class Lobby:
     def __init__(self) -> None:
         self.seats: dict[str, Seat] = {}
@@ -61,7 +90,8 @@ class Lobby:
         self.late: set[str] = set()
         """Agents whose late update has yet to be recorded."""
         self._postings: dict[tuple[str, int], Posting] = {}
-        self.changed = asyncio.Event()
+        self.bells = {task: Bell() for task in TASK_NAMES}
+        """For each task's conductor, rung when an agent comes or answers."""
 
     @contextmanager
     def seated(self, agent: str, seat: Seat) -> Iterator[None]:
@@ -101,12 +131,5 @@ class Lobby:
         return posting if posting and posting.is_for(agent) else None
 
     def notify(self) -> None:
-        self.changed.set()
-        self.changed = asyncio.Event()
-
-    async def change(self, timeout_s: float, since: asyncio.Event | None = None) -> None:
-        """Return when something may have changed, or after `timeout_s`. `since` is an earlier `changed`."""
-        changed = since or self.changed
-        with suppress(TimeoutError):
-            async with asyncio.timeout(timeout_s):
-                await changed.wait()
+        for bell in self.bells.values():
+            bell.ring()

@@ -8,6 +8,7 @@ from functools import partial
 
 import grpc
 import structlog
+import uvloop
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from wattfed.errors import SettingsError
@@ -31,7 +32,7 @@ _DRAIN_S = 2.0
 
 def main(settings: ServerSettings) -> None:
     settings.configure_logs()
-    asyncio.run(_until_signalled(settings))
+    uvloop.run(_until_signalled(settings))
     log.info("coordinator stopped")
 
 
@@ -72,11 +73,17 @@ async def _serve(settings: ServerSettings, database: Database, writer: Writer, s
         raise SettingsError(f"Cannot listen on {listening}. If it is in use, pass another --grpc-port.") from error
     await server.start()
     log.info("coordinator listening", address=listening)
+    conductors = [Conductor(task, lobby, writer, signals) for task in TASK_NAMES]
+
+    def announce() -> None:
+        for conductor in conductors:
+            conductor.announced.ring()
+
     try:
-        with signals.listening(partial(asyncio.get_running_loop().call_soon_threadsafe, lobby.notify)):
+        with signals.listening(partial(asyncio.get_running_loop().call_soon_threadsafe, announce)):
             async with asyncio.TaskGroup() as tasks:
-                for task in TASK_NAMES:
-                    tasks.create_task(Conductor(task, lobby, writer, signals).conduct())
+                for conductor in conductors:
+                    tasks.create_task(conductor.conduct())
                 tasks.create_task(_keep_house(lobby, writer, certificates, signals))
     finally:
         await status.enter_graceful_shutdown()

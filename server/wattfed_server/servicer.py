@@ -1,12 +1,13 @@
 """The gRPC calls: each checks its caller, and hands over to the lobby."""
 
-import asyncio
 import math
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from tempfile import SpooledTemporaryFile
 from typing import Any
 
 import grpc
+import numpy as np
 import structlog
 
 from wattfed.errors import ConflictError, UnauthenticatedError
@@ -17,6 +18,7 @@ from wattfed.rpc.v1.coordinator_pb2_grpc import CoordinatorServicer
 from wattfed.store import agents
 from wattfed.store.database import Database, DatabaseError
 from wattfed.vocabulary import MAX_NAME_LENGTH, TASK_NAMES
+from wattfed_server.doorkeeper import Doorkeeper
 from wattfed_server.lobby import Lobby, Posting, Seat
 from wattfed_server.writer import Writer
 
@@ -48,19 +50,24 @@ async def _status(context: Context) -> AsyncIterator[None]:
         await context.abort(_CODES[type(error)], str(error))
 
 
+async def _gathered(parts: AsyncIterator[pb.SubmitRequest], most: int) -> bytes:
+    """An update waits on disk until it is whole, so memory does not grow with the agents that send at once."""
+    with SpooledTemporaryFile(wire.CHUNK_BYTES) as file:
+        async for part in parts:
+            file.write(part.chunk.weights)
+            if file.tell() > most:
+                break
+        file.seek(0)
+        return file.read()
+
+
 class Servicer(CoordinatorServicer):
     def __init__(self, lobby: Lobby, database: Database, writer: Writer) -> None:
-        self._lobby, self._database, self._write = lobby, database, writer
+        self._lobby, self._doorkeeper, self._write = lobby, Doorkeeper(database), writer
 
     async def _caller(self, context: Context) -> str:
-        """Asks the database every time, so that a revocation holds at once."""
         header = next((value for key, value in context.invocation_metadata() or () if key == "authorization"), "")
-
-        def authenticate() -> str:
-            with self._database.read() as connection:
-                return agents.authenticate(connection, str(header).removeprefix("Bearer "))
-
-        return await asyncio.to_thread(authenticate)
+        return await self._doorkeeper.identify(str(header).removeprefix("Bearer "))
 
     async def Enroll(self, request: pb.EnrollRequest, context: Context) -> pb.EnrollResponse:
         async with _status(context):
@@ -85,7 +92,7 @@ class Servicer(CoordinatorServicer):
         async with _status(context):
             agent = await self._caller(context)
             posting = self._posting(agent, request.run, request.round)
-            for chunk in wire.chunks(posting.models_for(agent)):
+            for chunk in posting.chunks_for(agent, request.version):
                 posting.bytes_down += len(chunk.weights)
                 yield chunk
 
@@ -116,11 +123,7 @@ class Servicer(CoordinatorServicer):
             finite = {name: score for name, score in scores.items() if abs(score) < math.inf}
             posting.answers[agent] = Answer(samples=samples, scores=finite)
             return
-        content, size = bytearray(), posting.state.models[0].nbytes
-        async for part in parts:
-            content += part.chunk.weights
-            if len(content) > size:
-                break
+        content = await _gathered(parts, posting.round.update_bytes)
         # The round may have closed, or had this very update, while the chunks came in.
         if agent in self._posting(agent, report.run, report.round).answers:
             return
@@ -130,9 +133,7 @@ class Servicer(CoordinatorServicer):
             posting.answers[agent] = Answer(problem="it has no readings of this run's appliances or interval")
             return
         try:
-            if len(content) != size:
-                raise RefusedUpdateError(f"it is not {size} bytes long, as the model is")
-            posting.round.add(agent, Update(wire.decode(content), samples, scores, report.cluster))
+            posting.round.add(agent, Update(np.frombuffer(content, np.uint8), samples, scores, report.cluster))
         except RefusedUpdateError as error:
             log.warning("update refused", agent=agent, run=report.run, round=report.round, reason=str(error))
             posting.answers[agent] = Answer(problem=f"refused: {error}")

@@ -8,7 +8,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support.deployment import Deployment, eventually, free_port
+from tests.support.deployment import Deployment, coded, eventually, free_port
 from tests.support.homes import tiny
 from wattfed.models import Models
 from wattfed.rpc.invitation import Invitation
@@ -79,15 +79,15 @@ def test_without_a_quorum_a_round_waits_visibly_and_a_late_update_is_dropped(dep
     run = deployment.start_run(tiny(appliances=["oven"], epochs=9, rounds={"min_agents": 3, "deadline_s": 0.01}))
     order, *_ = map(next, streams)
     before = np.frombuffer(prompt.fetch(order), np.float32)
-    prompt.submit(order, (before * 0).tobytes())
+    prompt.submit(order, coded(before * 0))
     waiting = deployment.await_run(run, lambda run: "1 of the 2" in (run["detail"] or ""))
     assert (waiting["state"], waiting["rounds"]) == ("waiting", 0)
     assert "Missing: late, slow" in waiting["detail"]
 
-    slow.submit(order, (before * 0).tobytes())
+    slow.submit(order, coded(before * 0))
     deployment.await_run(run, past(1))
     with pytest.raises(grpc.RpcError, match="FAILED_PRECONDITION"):
-        late.submit(order, before.tobytes())
+        late.submit(order, coded(before))
     assert np.array_equal(deployment.shared_weights(run), before)
     eventually(lambda: any("dropped" in (agent["problem"] or "") for agent in deployment.items("/v1/agents")))
     assert next(streams[2]).round == 2

@@ -6,9 +6,10 @@ from pydantic import ValidationError
 
 from wattfed.errors import SettingsError
 from wattfed.federation.algorithm import Situation, pull_toward
+from wattfed.federation.codecs import CODECS
 from wattfed.federation.l2gd import L2GD
 from wattfed.federation.rounds import Federation, Guards, Round, take_part
-from wattfed.federation.state import Position, RunState
+from wattfed.federation.state import AgentState, Position, RunState
 
 
 @dataclass
@@ -43,18 +44,49 @@ def test_time_averages_reach_the_exact_answer_with_p_times_one_minus_p_rounds_a_
     state = RunState(
         Position(roster={name: each.samples for name, each in learners.items()}), np.zeros((1, 1), np.float32)
     )
-    own = {}
+    states = dict.fromkeys(learners, AgentState())
     while state.position.epochs < federation.epochs:
         round_ = Round(federation, state)
         for name, learner in learners.items():
-            own[name], update = take_part(federation, name, learner, round_.order(name), state.models, own.get(name))
+            states[name], update = take_part(federation, name, learner, round_.order(name), state.models, states[name])
             round_.add(name, update)
         state = round_.close()
 
     averages = [np.mean(learner.visited[500:]) for learner in learners.values()]
     assert averages == pytest.approx([2, 7 / 3, 8 / 3, 3, 5], abs=0.05)
     assert state.position.rounds / state.position.coins_tossed == pytest.approx(p * (1 - p), abs=0.006)
-    assert state.shared == pytest.approx(np.mean(list(own.values())), abs=1e-4)
+    assert state.shared == pytest.approx(np.mean([each.own for each in states.values()]), abs=1e-4)
+
+
+@pytest.mark.parametrize("clustered", [False, True])
+def test_at_four_bits_each_shared_model_stays_the_mean_of_its_agents_models(clustered):
+    """Their centres differ a hundredfold within a block, so without error feedback the small ones would be lost."""
+    rng = np.random.default_rng(0)
+    learners = {
+        name: Quadratic((rng.normal(1, 1, 300) * np.resize([1, 0.01], 300)).astype("f4"), 0.1) for name in "abcd"
+    }
+
+    def run(codec):
+        federation = Federation(L2GD(momentum=0), 1, 300, 0.1, Guards(max_norm_ratio=None), codec=CODECS[codec])
+        state = RunState(Position(roster=dict.fromkeys(learners, 1)), np.zeros((1, 300), np.float32))
+        states = dict.fromkeys(learners, AgentState())
+        while state.position.epochs < federation.epochs:
+            round_ = Round(federation, state)
+            for name, learner in learners.items():
+                states[name], update = take_part(
+                    federation, name, learner, round_.order(name), state.models, states[name]
+                )
+                round_.add(name, update)
+            state = round_.close()
+            if clustered and round_.number == 3:
+                state = state.split({"a": 0, "b": 0, "c": 1, "d": 1})
+            if round_.number > 100:
+                yield state.models, np.reshape([each.own for each in states.values()], (len(state.models), -1, 300))
+
+    shared, own = (np.mean(each, axis=0) for each in zip(*run("4bit"), strict=True))
+    exact = np.mean([models for models, _ in run("float32")], axis=0)
+    assert shared == pytest.approx(own.mean(axis=1), abs=0.002)
+    assert shared == pytest.approx(exact, abs=0.004)
 
 
 @pytest.mark.parametrize("seed", range(20))

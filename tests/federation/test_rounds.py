@@ -15,7 +15,7 @@ def start(algorithm, agents="abc", size=2, **position):
 
 
 def update(*progress, samples=10):
-    return Update(np.array(progress, np.float32), samples, {})
+    return Update(np.array(progress, np.float32).view(np.uint8), samples, {})
 
 
 def test_fedavg_weighs_by_samples_among_those_that_answered():
@@ -51,7 +51,7 @@ def test_the_order_of_arrival_does_not_change_the_weights(order):
     def total(order):
         round_ = start(FedAvg(), "01234567", size=1000)
         for agent in order:
-            round_.add(str(agent), Update(updates[agent], 3 + agent, {}))
+            round_.add(str(agent), Update(updates[agent].view(np.uint8), 3 + agent, {}))
         return round_.close().shared
 
     assert np.array_equal(total(order), total(range(8)))

@@ -23,6 +23,9 @@ def deployment(tmp_path_factory, readings):
         {"algorithm": {"name": "fedavg", "fraction": 0.5, "momentum": 0.5}},
         {"algorithm": {"name": "fedprox"}},
         {"algorithm": {"name": "local"}},
+        {"rounds": {"compression": "float32"}},
+        {"algorithm": {"name": "fedavg", "fraction": 0.5}, "epochs": 12, "seed": 3},
+        {"epochs": 8, "clustering": {"by": "updates", "k": 2, "warmup_rounds": 2}},
     ],
 )
 def test_a_run_over_grpc_gives_the_same_weights_as_train(deployment, readings, changes):
@@ -39,6 +42,13 @@ def test_a_run_over_grpc_gives_the_same_weights_as_train(deployment, readings, c
     assert metrics["models"]["household"]["pooled"]["eacc"] == pytest.approx(
         in_process.performance.models["household"].pooled.eacc
     )
+
+
+def test_after_the_first_round_a_seventh_of_the_bytes_travel_each_way(deployment):
+    run = deployment.finish(deployment.start_run(tiny(appliances=["kitchen"], model={"units": 32})))
+    first, *later = deployment.items(f"/v1/runs/{run}/rounds")
+    assert first["bytes_down"] == (whole := 2 * deployment.shared_weights(run).nbytes)
+    assert max(record[way] for record in later for way in ("bytes_down", "bytes_up")) < whole / 7
 
 
 def test_a_model_larger_than_a_grpc_message_crosses_in_chunks(deployment, readings):

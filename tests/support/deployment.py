@@ -9,6 +9,7 @@ import grpc
 import httpx
 
 from wattfed.assignment import threads_each
+from wattfed.federation.codecs import CODECS
 from wattfed.models import Model
 from wattfed.readings.output import households_table, readings_table, write_tables
 from wattfed.rpc.invitation import Invitation
@@ -44,9 +45,15 @@ def bearer(token):
     return {"Authorization": f"Bearer {token}"}
 
 
+def coded(change):
+    """As an update travels by default."""
+    return CODECS["4bit"].encode(change, None)[0].tobytes()
+
+
 class Deployment:
-    def __init__(self, folder: Path, **shared):
-        self.folder = folder
+    def __init__(self, folder: Path, package=None, **shared):
+        """`package` is started in place of the coordinator and the agents."""
+        self.folder, self.package = folder, package
         self.port, self.https_port, self.grpc_port = free_port(), free_port(), free_port()
         self.shared = {"dir": folder / "server", **shared}
         self.processes = Processes(folder / "logs")
@@ -87,7 +94,7 @@ class Deployment:
     def start_coordinator(self, name="coordinator", **settings):
         usual = {"grpc_port": self.grpc_port, "https_port": self.https_port, "public_host": "127.0.0.1"}
         settings = ServerSettings.load(**self.shared | usual | settings)
-        self.running[name] = self.processes.start(name, "wattfed_server", settings)
+        self.running[name] = self.processes.start(name, self.package or "wattfed_server", settings)
 
     def invite(self, agent, households=()):
         answer = self.http.post("/v1/invitations", json={"agent": agent, "households": list(households)})
@@ -112,7 +119,7 @@ class Deployment:
             "threads": threads_each(2),
         }
         settings = AgentSettings.load(dir=folder / "state", **usual | settings)
-        self.running[agent] = self.processes.start(agent, "wattfed_agent", settings)
+        self.running[agent] = self.processes.start(agent, self.package or "wattfed_agent", settings)
 
     def add_agents(self, assignment, **settings):
         for agent, homes in assignment.homes.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -62,15 +63,25 @@ class Breakdown:
 
     def _periods(self, resolution: Resolution | None) -> tuple[pl.Series, NDArray[np.intp]]:
         """When each period starts, and its first row."""
-        times = as_times(self.start_s)
-        if resolution is None:
-            return times.head(1), np.zeros(1, np.intp)
+        if resolution == "day":
+            return self._days
+        if resolution == "month":
+            starts, firsts = self._grouped(self._days[0], "month")
+            return starts, self._days[1][firsts]
+        rows = np.arange(len(self.start_s) if resolution else 1)
+        return as_times(self.start_s[rows]), rows
+
+    @cached_property
+    def _days(self) -> tuple[pl.Series, NDArray[np.intp]]:
+        return self._grouped(as_times(self.start_s), "day")
+
+    def _grouped(self, times: pl.Series, resolution: Resolution) -> tuple[pl.Series, NDArray[np.intp]]:
         starts = times.to_frame().select(period_start(pl.col("timestamp"), self.timezone, resolution)).to_series()
         firsts = np.flatnonzero(np.diff(starts.to_physical().to_numpy(), prepend=-1))
         return starts[firsts], firsts
 
     def _half_widths(self, firsts: NDArray[np.intp]) -> Floats:
-        _, days = self._periods("day")
+        _, days = self._days
         noise = np.sqrt(_sums(_sums(self.noise_kwh, days) ** 2, np.searchsorted(days, firsts)))
         widths = np.hypot(_sums(self.bias_kwh, firsts), noise)
         # What the appliances are wrongly given is missing from `other`.

@@ -60,19 +60,20 @@ class Disaggregator:
                 names.update(self.models.households[household].appliances)
         return [name for name in self._settings.appliances if name in names]
 
-    def breakdown(self, home: Home) -> Breakdown:
+    def breakdown(self, home: Home, first_hour: int = 0) -> Breakdown:
+        """Of its hours from row `first_hour` on. Earlier ones are context, which costs little."""
         home = hourly(home)
         days = days_of(home, self._settings.appliances)
-        result, reported = self._estimate(home.id, days, features(days, self._settings.model))
-        cells = clock_hours(home) - 24 * int(days.dates[0])
-        load = load_kwh(home).round(DECIMALS).to_numpy()
+        cells = clock_hours(home)[first_hour:] - 24 * int(days.dates[0])
+        result, reported = self._estimate(home.id, days, features(days, self._settings.model), int(cells[0]) // 24)
+        load, table = load_kwh(home)[first_hour:].round(DECIMALS).to_numpy(), home.table[first_hour:]
         kwh = result.shares[..., reported].reshape(-1, reported.sum())[cells] * load[:, None]
         bias, noise = (result.spread[:, side][:, reported][cells // 24] * load[:, None] for side in range(2))
         return Breakdown(
             timezone=home.timezone,
             appliances=tuple(np.array(self._settings.appliances)[reported].tolist()),
-            start_s=home.table["timestamp"].dt.epoch("s").to_numpy(),
-            total_kwh=home.table["total_kwh"].round(DECIMALS).to_numpy(),
+            start_s=table["timestamp"].dt.epoch("s").to_numpy(),
+            total_kwh=table["total_kwh"].round(DECIMALS).to_numpy(),
             load_kwh=load,
             # Shaved and rounded down, so that float32 noise can never take the parts above the load.
             appliances_kwh=np.floor(kwh * (1 - 1e-6) * 10**DECIMALS) / 10**DECIMALS,
@@ -80,14 +81,17 @@ class Disaggregator:
             noise_kwh=noise,
         )
 
-    def _estimate(self, household: str, days: Days, its_features: Grid) -> tuple[Estimate, Mask]:
-        shared = estimate(self._shared, days, its_features)
+    def _estimate(self, household: str, days: Days, its_features: Grid, first_day: int) -> tuple[Estimate, Mask]:
+        shared = estimate(self._shared, days, its_features, first_day)
         shares, spread = shared.shares * self._reported, shared.spread * self._widening
         if household not in self.models.households:
             return Estimate(shares, spread), self._reported
         model = self.models.households[household]
         fitting.load_weights(self._own, model.weights)
-        own, metered = estimate(self._own, days, its_features), np.isin(self._settings.appliances, model.appliances)
+        own, metered = (
+            estimate(self._own, days, its_features, first_day),
+            np.isin(self._settings.appliances, model.appliances),
+        )
         room = (1 - own.shares[..., metered].sum(axis=-1, keepdims=True)).clip(min=0)
         wanted = shares[..., ~metered].sum(axis=-1, keepdims=True)
         shares = np.where(metered, own.shares, shares * np.minimum(room / wanted.clip(min=1e-9), 1))

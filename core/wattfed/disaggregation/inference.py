@@ -8,7 +8,7 @@ import torch
 from wattfed.disaggregation.days import Days, Grid
 from wattfed.disaggregation.networks import Network
 
-_BATCH_DAYS = 128
+_BATCH_DAYS = 64
 
 
 @dataclass(frozen=True)
@@ -26,13 +26,15 @@ def inputs(days: Days, features: Grid) -> list[Grid]:
 
 
 @torch.inference_mode()
-def estimate(network: Network, days: Days, features: Grid) -> Estimate:
+def estimate(network: Network, days: Days, features: Grid, first_day: int = 0) -> Estimate:
+    """Days before `first_day` may be left at zero. The rest get the very figures that they would without it."""
     network.eval()
-    device = next(network.parameters()).device
-    tensors = (
-        torch.from_numpy(np.array(each, order="C")).to(device).split(_BATCH_DAYS) for each in inputs(days, features)
+    device, skipped = next(network.parameters()).device, first_day // _BATCH_DAYS * _BATCH_DAYS
+    arrays = (np.array(each[skipped:], order="C") for each in inputs(days, features))
+    batches = zip(*(torch.from_numpy(each).to(device).split(_BATCH_DAYS) for each in arrays), strict=True)
+    outputs = zip(*(network(*batch) for batch in batches), strict=True)
+    kwh, spread = (
+        np.pad(torch.cat(each).cpu().numpy() * (days.owns != 0), [(skipped, 0), (0, 0), (0, 0)]) for each in outputs
     )
-    outputs = [network(*batch) for batch in zip(*tensors, strict=True)]
-    kwh, spread = (torch.cat(each).cpu().numpy() * (days.owns != 0) for each in zip(*outputs, strict=True))
     kwh = kwh.clip(min=0)
     return Estimate(kwh / np.fmax(kwh.sum(axis=-1), days.load_kwh).clip(min=1e-9)[..., None], spread)

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -34,6 +35,9 @@ class Plan:
 class Algorithm(Section, ABC, frozen=True):
     """Its fields are its settings. It keeps no state: the run does, so that it can be stored and resumed."""
 
+    has_agent_models: ClassVar[bool] = True
+    """False if every pull is 1, which spares agents from storing a model of their own."""
+
     name: str
     local_epochs: int = Field(1, ge=1, le=1000, description="Epochs in one local step.")
     momentum: float = Field(0.0, ge=0, lt=1, description="Momentum on the mean update (Hsu et al. 2019).")
@@ -47,10 +51,10 @@ class Algorithm(Section, ABC, frozen=True):
         """An agent's weight in the mean of the updates."""
         return 1.0
 
-    def advance(self, shared: Weights, update: Weights, memory: Weights | None) -> tuple[Weights, Weights | None]:
-        """The next shared model, given the mean update, and what to remember for the next round."""
+    def step(self, shared: Weights, update: Weights, memory: Weights | None) -> tuple[Weights, Weights | None]:
+        """How the shared model moves, given the mean update, and a vector as long to remember for the next round."""
         velocity = update if memory is None else self.momentum * memory + update
-        return shared + velocity, velocity if self.momentum else None
+        return velocity, velocity if self.momentum else None
 
     # The agent's half
 
@@ -60,4 +64,9 @@ class Algorithm(Section, ABC, frozen=True):
 
 def pull_toward(own: Weights | None, shared: Weights, pull: float) -> Weights:
     """Move an agent's model part of the way to the shared one. An agent without a model takes the shared one."""
-    return shared if own is None or pull == 1 else own + pull * (shared - own)
+    if own is None or pull == 1:
+        return shared
+    pulled = shared - own
+    pulled *= pull
+    pulled += own
+    return pulled

@@ -12,6 +12,8 @@ from wattfed.federation.learner import seed_from
 class Averaging(Algorithm, frozen=True):
     """Sampled agents train the shared model, and their updates count by their samples."""
 
+    has_agent_models = False
+
     fraction: float = Field(1.0, gt=0, le=1, description="The share of agents that train in a round.")
 
     def plan(self, situation: Situation) -> Plan:

@@ -1,18 +1,21 @@
 """A run as a state machine: a stored state gives a round, and a closed round gives the next state."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from statistics import median_low
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import BaseModel, Field
 
 from wattfed.errors import WattfedError
 from wattfed.federation.algorithm import Algorithm, Situation, pull_toward
 from wattfed.federation.clustering import Clustering, k_means, sketch
+from wattfed.federation.codecs import CODECS, Codec, Coded, moved
 from wattfed.federation.learner import Learner, LocalWork, Scores, Weights, seed_from
-from wattfed.federation.state import Order, RunState
+from wattfed.federation.state import AgentState, Order, RunState
 from wattfed.vocabulary import Section
 
 
@@ -39,11 +42,12 @@ class Federation:
     learning_rate: float
     guards: Guards = field(default_factory=Guards)
     clustering: Clustering | None = None
+    codec: Codec = CODECS["float32"]
 
 
 @dataclass(frozen=True)
 class Update:
-    progress: Weights
+    progress: Coded
     """How the agent's model moved in local training. The mean of these moves the shared model."""
     samples: int
     scores: Scores
@@ -89,7 +93,7 @@ class Round:
                 agents=tuple(sorted(position.roster)),
             )
         )
-        self.number = position.rounds + 1
+        self.number, self.invited = position.rounds + 1, set(self.plan.agents)
         self._epochs = range(position.epochs, position.epochs + self.plan.epochs)
         self._labels, self._sketches = dict(position.labels), dict(position.sketches)
         wanted = federation.clustering
@@ -100,6 +104,9 @@ class Round:
         self._sums = np.zeros(state.models.shape)
         self._weights = np.zeros(len(state.models))
         self._norms: list[float] = []
+        self.update_bytes = federation.codec.length(state.models.shape[1])
+        self.steps: dict[int, Coded] = {}
+        """Once it is closed, how each cluster's model moved."""
         self._max_samples = int(federation.guards.max_samples_ratio * median_low(position.roster.values()))
         self._max_norm = self._norm_limit()
 
@@ -108,7 +115,7 @@ class Round:
         if ratio is None:
             return math.inf
         # A first round has no other to go by, so the model's own size stands in.
-        return ratio * (usual or _norm(self._state.models[0]) / 2) * math.sqrt(self.plan.epochs)
+        return ratio * (usual or _norm([self._state.models[0]]) / 2) * math.sqrt(self.plan.epochs)
 
     def order(self, agent: str) -> Order:
         position = self._state.position
@@ -121,29 +128,33 @@ class Round:
     def add(self, agent: str, update: Update) -> None:
         """Count an agent's one update, or raise `RefusedUpdateError`."""
         clusters, size = len(self._sums), self._sums[0].size
-        if update.progress.shape != (size,):
-            raise RefusedUpdateError(f"it has {update.progress.size} weights, and the model {size}")
+        if len(update.progress) != self.update_bytes:
+            raise RefusedUpdateError(f"it is not {self.update_bytes} bytes long, as this run's updates are")
         cluster = update.cluster if (given := self._state.position.cluster_of(agent)) is None else given
         if not 0 <= cluster < clusters:
             raise RefusedUpdateError(f"there is no cluster {cluster}")
-        norm = _norm(update.progress)
+        pieces = list(self._federation.codec.pieces(update.progress, size))
+        norm = _norm(piece for _, piece in pieces)
         if not all(map(math.isfinite, [norm, *update.scores.values()])):
             raise RefusedUpdateError("it holds numbers that are not finite")
         if update.samples < 1:
             raise RefusedUpdateError("it was trained on no samples")
-        progress, samples, problems = update.progress, min(update.samples, self._max_samples), []
+        samples, problems = min(update.samples, self._max_samples), []
         if norm > self._max_norm:
-            progress = (progress * np.float64(self._max_norm / norm)).astype(np.float32)
+            pieces = [(span, (piece * np.float64(self._max_norm / norm)).astype(np.float32)) for span, piece in pieces]
             problems.append(f"norm {norm:.3g} clipped to {self._max_norm:.3g}")
         if samples < update.samples:
             problems.append(f"{update.samples} samples counted as {samples}")
         weight = self._federation.algorithm.weight(samples)
-        self._sums[cluster] += progress if weight == 1 else progress * np.float64(weight)
+        for span, piece in pieces:
+            term = piece.astype(np.float64)
+            term *= weight
+            self._sums[cluster, span] += term
         self._weights[cluster] += weight
         if self._labels:
             self._labels[agent] = cluster
         if self._warming_up:
-            direction = sketch(progress, self._federation.seed)
+            direction = sketch(np.concatenate([piece for _, piece in pieces]), self._federation.seed)
             self._sketches[agent] = (direction + self._sketches.get(agent, 0)).round(6).tolist()
         self._norms.append(min(norm, self._max_norm))
         self.answers[agent] = Answer(samples=samples, scores=update.scores, problem="; ".join(problems) or None)
@@ -151,15 +162,22 @@ class Round:
     def close(self) -> RunState:
         """The state after this round. Each cluster's mean is over its agents that answered."""
         state, before = self._state, self._state.position
-        models, memory = state.models.copy(), None if state.memory is None else state.memory.copy()
-        for cluster in np.flatnonzero(self._weights):
-            mean = (self._sums[cluster] / self._weights[cluster]).astype(np.float32)
-            remembered = None if state.memory is None else state.memory[cluster]
-            models[cluster], kept = self._federation.algorithm.advance(state.models[cluster], mean, remembered)
-            if kept is not None:
-                memory = np.zeros_like(models) if memory is None else memory
-                memory[cluster] = kept
-        after = RunState(before, models, memory).with_position(
+        federation, models = self._federation, {}
+        memory: dict[int, Weights | None] = {}
+        residuals: dict[int, Coded | None] = {}
+        for cluster in np.flatnonzero(self._weights).tolist():
+            mean = np.divide(self._sums[cluster], self._weights[cluster], out=np.empty_like(state.models[0]))
+            step, memory[cluster] = federation.algorithm.step(state.models[cluster], mean, _row(state.memory, cluster))
+            self.steps[cluster], residuals[cluster] = federation.codec.encode(step, _row(state.residuals, cluster))
+            # By the step as agents will decode it, so that they hold this very model.
+            models[cluster] = moved(state.models[cluster], federation.codec, self.steps[cluster])
+        count = len(state.models)
+        after = RunState(
+            before,
+            _with_rows(state.models, models, count),
+            _with_rows(state.memory, memory, count),
+            _with_rows(state.residuals, residuals, count),
+        ).with_position(
             rounds=self.number,
             epochs=self._epochs.stop,
             coins_tossed=before.coins_tossed + len(self.plan.coins),
@@ -196,13 +214,15 @@ def starting_point(learner: Learner, order: Order, models: Weights, own: Weights
 
 
 def take_part(
-    federation: Federation, agent: str, learner: Learner, order: Order, models: Weights, own: Weights | None
-) -> tuple[Weights, Update]:
-    """The agent's half of one round: its model afterwards, and the update to send."""
-    cluster, start = starting_point(learner, order, models, own)
+    federation: Federation, agent: str, learner: Learner, order: Order, models: Weights, state: AgentState
+) -> tuple[AgentState, Update]:
+    """The agent's half of one round: its state afterwards, and the update to send."""
+    cluster, start = starting_point(learner, order, models, state.own)
     work = LocalWork(order.epochs, seed_from(federation.seed, agent, order.round))
     trained = federation.algorithm.train(learner, start, work)
-    return trained, Update(trained - start, learner.samples, learner.score(trained), cluster)
+    progress, residual = federation.codec.encode(trained - start, state.residual)
+    own = trained if federation.algorithm.has_agent_models else None
+    return AgentState(own, residual), Update(progress, learner.samples, learner.score(trained), cluster)
 
 
 def mean_scores(answers: Mapping[str, Answer]) -> Scores:
@@ -215,5 +235,25 @@ def mean_scores(answers: Mapping[str, Answer]) -> Scores:
     return means
 
 
-def _norm(weights: Weights) -> float:
-    return math.sqrt(np.einsum("i,i", weights, weights, dtype=np.float64))
+def _norm(pieces: Iterable[Weights]) -> float:
+    def squared(piece: Weights) -> float:
+        """In float32, which is four times as fast, unless that overflows."""
+        quick = float(np.einsum("i,i", piece, piece))
+        return quick if quick < math.inf else float(np.einsum("i,i", piece, piece, dtype=np.float64))
+
+    return math.sqrt(sum(map(squared, pieces)))
+
+
+def _row(rows: NDArray[Any] | None, cluster: int) -> Any:
+    return None if rows is None else rows[cluster]
+
+
+def _with_rows(rows: NDArray[Any] | None, changed: Mapping[int, NDArray[Any] | None], clusters: int) -> Any:
+    """`rows` with some replaced. A cluster that never had a row gets zeros."""
+    new = {cluster: row for cluster, row in changed.items() if row is not None}
+    if not new:
+        return rows
+    if clusters == 1:
+        return new[0][None]
+    old = [np.zeros_like(next(iter(new.values())))] * clusters if rows is None else rows
+    return np.stack([new.get(cluster, old[cluster]) for cluster in range(clusters)])

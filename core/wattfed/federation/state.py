@@ -6,6 +6,7 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from wattfed.federation.clustering import Labels
+from wattfed.federation.codecs import Coded
 from wattfed.federation.learner import Weights
 
 
@@ -56,12 +57,22 @@ class Order:
 
 
 @dataclass(frozen=True)
+class AgentState:
+    """All that an agent must remember between rounds. An empty one is always safe to start from."""
+
+    own: Weights | None = None
+    residual: Coded | None = None
+
+
+@dataclass(frozen=True)
 class RunState:
     position: Position
     models: Weights
     """(clusters, weights). Without clustering there is one row."""
     memory: Weights | None = None
     """What the algorithm keeps for each."""
+    residuals: Coded | None = None
+    """For each, what the codec has left out of its steps so far."""
 
     @property
     def shared(self) -> Weights:
@@ -73,7 +84,8 @@ class RunState:
         count = max(labels.values()) + 1
         position = self.position.model_copy(update={"labels": labels, "cluster_names": names, "sketches": {}})
         memory = None if self.memory is None else self.memory.repeat(count, axis=0)
-        return RunState(position, self.models.repeat(count, axis=0), memory)
+        residuals = None if self.residuals is None else self.residuals.repeat(count, axis=0)
+        return RunState(position, self.models.repeat(count, axis=0), memory, residuals)
 
     def with_position(self, **changes: object) -> "RunState":
         return replace(self, position=self.position.model_copy(update=changes))

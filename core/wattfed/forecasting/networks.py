@@ -46,7 +46,7 @@ class Lstm(nn.Module):
         last = self.encoder(past[..., None] - 1)[0][:, -1]  # (origins, units)
         # The band is detached, so that the LSTM learns from the paper's loss alone.
         band = self.band(last.detach()).unflatten(1, (-1, 2))
-        return 1 + torch.cat([self.head(last)[..., None], band], dim=-1)
+        return 1 + torch.cat([self.head(last)[..., None], band], dim=-1).float()
 
 
 def build_network(settings: RunSettings) -> nn.Module:

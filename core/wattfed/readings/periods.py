@@ -13,7 +13,8 @@ def wall_clock(times: pl.Expr, zone: str) -> pl.Expr:
 
 def month_of(zone: str) -> pl.Expr:
     """Each row's month on the household's calendar, such as 2025-07."""
-    return wall_clock(pl.col("timestamp"), zone).dt.truncate("1mo").dt.strftime("%Y-%m").alias("month")
+    first = wall_clock(pl.col("timestamp"), zone).dt.date().dt.month_start()
+    return first.cast(pl.String).str.head(7).alias("month")
 
 
 def period_start(times: pl.Expr, zone: str, resolution: Resolution) -> pl.Expr:

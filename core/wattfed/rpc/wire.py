@@ -1,15 +1,17 @@
 """Weights, orders and scores as gRPC messages, and the options that both ends set."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from wattfed.federation.learner import Scores, Weights
+from wattfed.federation.learner import Scores
 from wattfed.federation.state import Order
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 
-CHUNK_BYTES = 1 << 20
-MAX_MESSAGE_BYTES = 2 * CHUNK_BYTES
+CHUNK_BYTES = 1 << 18
+MAX_MESSAGE_BYTES = 2 << 20
 
 _BOTH_ENDS = [
     ("grpc.max_receive_message_length", MAX_MESSAGE_BYTES),
@@ -34,14 +36,11 @@ CHANNEL_OPTIONS = [
 ]
 
 
-def decode(content: bytes | bytearray) -> Weights:
-    return np.frombuffer(content, "<f4")
-
-
-def chunks(weights: Weights) -> Iterator[pb.Chunk]:
-    content = np.ascontiguousarray(weights, "<f4").data.cast("B")
-    for start in range(0, len(content), CHUNK_BYTES):
-        yield pb.Chunk(weights=bytes(content[start : start + CHUNK_BYTES]))
+def chunks(*messages: NDArray[Any]) -> Iterator[pb.Chunk]:
+    for message in messages:
+        content = np.ascontiguousarray(message).data.cast("B")
+        for start in range(0, len(content), CHUNK_BYTES):
+            yield pb.Chunk(weights=bytes(content[start : start + CHUNK_BYTES]))
 
 
 def order_message(run: pb.Order, order: Order, models: int) -> pb.Order:

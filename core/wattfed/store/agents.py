@@ -1,7 +1,8 @@
 """Agents: invitations, credentials and presence."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from datetime import datetime, timedelta
+from itertools import chain
 
 import sqlalchemy as sa
 from pydantic import BaseModel, Field
@@ -90,16 +91,26 @@ def _check_free(connection: sa.Connection, agent: str) -> None:
         raise ConflictError(f"There is already an agent {agent}. Choose another name, or revoke that one first.")
 
 
-_BY_CREDENTIAL = sa.select(agents.c.id).where(
-    agents.c.credential_hash == sa.bindparam("hash"), agents.c.revoked_at.is_(None)
+_BY_CREDENTIAL = sa.select(agents.c.credential_hash, agents.c.id).where(
+    agents.c.credential_hash.in_(sa.bindparam("hashes")), agents.c.revoked_at.is_(None)
 )
 
 
-def authenticate(connection: sa.Connection, credential: str) -> str:
-    agent = connection.scalar(_BY_CREDENTIAL, {"hash": hashed(credential)})
-    if agent is None:
+def holders(connection: sa.Connection, credentials: Sequence[str]) -> dict[str, str]:
+    """The agents that hold any of these credentials, for `holder` to look in."""
+    batches = (credentials[first : first + 1000] for first in range(0, len(credentials), 1000))
+    found = (connection.execute(_BY_CREDENTIAL, {"hashes": list(map(hashed, batch))}).all() for batch in batches)
+    return dict(chain.from_iterable(found))
+
+
+def holder(found: Mapping[str, str], credential: str) -> str:
+    if (agent := found.get(hashed(credential))) is None:
         raise UnauthenticatedError("The credential is missing, unknown or revoked.")
-    return str(agent)
+    return agent
+
+
+def authenticate(connection: sa.Connection, credential: str) -> str:
+    return holder(holders(connection, [credential]), credential)
 
 
 def active(connection: sa.Connection, among: Collection[str]) -> set[str]:

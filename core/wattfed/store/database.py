@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -103,9 +104,14 @@ class Database:
 
 
 def upsert(connection: sa.Connection, table: sa.Table, *rows: dict[str, Any]) -> None:
-    insert = (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)
-    changes = {name: insert.excluded[name] for name in rows[0] if not table.c[name].primary_key}
-    connection.execute(insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes), rows)
+    connection.execute(_upsert(connection.dialect.name, table, tuple(rows[0])), rows)
+
+
+@cache
+def _upsert(dialect: str, table: sa.Table, columns: tuple[str, ...]) -> sa.Insert:
+    insert: sqlite.Insert | postgresql.Insert = (sqlite if dialect == "sqlite" else postgresql).insert(table)
+    changes = {name: insert.excluded[name] for name in columns if not table.c[name].primary_key}
+    return insert.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes)
 
 
 def _parse(text: str) -> sa.URL:
@@ -122,7 +128,9 @@ def _parse(text: str) -> sa.URL:
 
 def _tune_sqlite(connection: sqlite3.Connection, _: object) -> None:
     # WAL lets the API read while a round commits. secure_delete overwrites what a household erases.
-    for pragma in ("journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"):
+    # Models are large rows, which cost half as much to write in large pages. Only a new file takes that size.
+    pragmas = "page_size = 32768", "journal_mode = WAL", "synchronous = FULL", "foreign_keys = ON", "secure_delete = ON"
+    for pragma in pragmas:
         connection.execute(f"PRAGMA {pragma}")
 
 

@@ -217,8 +217,9 @@ def commit(connection: sa.Connection, run: Run, model: Model, state: RunState, r
         trained_at=trained_at,
     )
     content = replace(model.at(state), run=run.id).to_bytes()
-    memory = None if state.memory is None else state.memory.astype("<f4").tobytes()
-    upsert(connection, weights, {"run": run.id, "model": content, "memory": memory})
+    memory = None if state.memory is None else np.ascontiguousarray(state.memory, "<f4").data.cast("B")
+    residual = None if state.residuals is None else state.residuals.data.cast("B")
+    upsert(connection, weights, {"run": run.id, "model": content, "memory": memory, "residual": residual})
     if record:
         connection.execute(rounds.insert().values(run=run.id, number=record.number, record=record.model_dump_json()))
 
@@ -252,7 +253,8 @@ def checkpoint(connection: sa.Connection, id_: str) -> tuple[Model, RunState] | 
         return None
     model = Model.from_bytes(row.model, f"The stored model of run {id_}")
     memory = None if row.memory is None else np.frombuffer(row.memory, "<f4").reshape(-1, len(model.weights))
-    return model, RunState(Position.model_validate(row.position), model.rows, memory)
+    residuals = None if row.residual is None else np.frombuffer(row.residual, np.uint8).reshape(len(model.rows), -1)
+    return model, RunState(Position.model_validate(row.position), model.rows, memory, residuals)
 
 
 def position(connection: sa.Connection, id_: str) -> Position:

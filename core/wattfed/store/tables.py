@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0001"
+REVISION = "0002"
 
 
 class Time(sa.TypeDecorator[datetime]):
@@ -90,6 +90,7 @@ weights = sa.Table(
     sa.Column("run", sa.Text, sa.ForeignKey("runs.id"), primary_key=True),
     sa.Column("model", sa.LargeBinary, nullable=False),
     sa.Column("memory", sa.LargeBinary),
+    sa.Column("residual", sa.LargeBinary),
 )
 
 rounds = sa.Table(

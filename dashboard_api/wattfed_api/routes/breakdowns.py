@@ -5,10 +5,10 @@ from datetime import date, datetime
 from itertools import islice
 from typing import Annotated, Literal
 
+import orjson
 from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BeforeValidator
-from pydantic_core import to_json
 
 from wattfed.results import MONTH_PATTERN
 from wattfed.store import households, published, runs
@@ -63,7 +63,7 @@ def get_breakdown(
     if format == "csv":
         return Response(csv_table(id, rows, resolution), media_type="text/csv")
     cursor = cursor_after(rows.pop()["start"]) if len(rows) > window.limit else None
-    return Response(to_json({"items": rows, "next": cursor}), media_type="application/json")
+    return Response(orjson.dumps({"items": rows, "next": cursor}), media_type="application/json")
 
 
 @router.get(
@@ -114,7 +114,7 @@ def _as_json(everyone: Iterator[tuple[str, list[Row]]]) -> Iterator[bytes]:
     separator = b""
     for household, rows in everyone:
         if rows:
-            yield separator + to_json([{"household": household} | row for row in rows])[1:-1]
+            yield separator + orjson.dumps([{"household": household} | row for row in rows])[1:-1]
             separator = b","
     yield b'],"next":null}'
 

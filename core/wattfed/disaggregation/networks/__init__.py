@@ -34,7 +34,7 @@ class Network(nn.Module):
         self.spread = Spread(*sizes)
 
     def forward(self, features: Tensor, load_kwh: Tensor, answers: Tensor) -> tuple[Tensor, Tensor]:
-        estimated_kwh = self.estimator(features, load_kwh, answers)
+        estimated_kwh = self.estimator(features, load_kwh, answers).float()
         return estimated_kwh, self.spread(features, load_kwh, answers, estimated_kwh)
 
 

@@ -19,7 +19,7 @@ class Seq2Seq(nn.Module):
     def forward(self, features: Tensor, *_: Tensor) -> Tensor:
         encoded, last_states = self.encoder(features)  # (days, 24, 2 units)
         decoded, _ = self.decoder(features, last_states)  # (days, 24, 2 units)
-        context = sparsemax(decoded @ encoded.mT) @ encoded  # (days, 24, 2 units)
+        context = sparsemax((decoded @ encoded.mT).float()) @ encoded  # (days, 24, 2 units)
         kwh: Tensor = self.head(self.dense(torch.cat([context, decoded], dim=-1)).relu())  # (days, 24, appliances)
         return kwh
 

@@ -78,7 +78,8 @@ class CoordinatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Fetch(self, request, context):
-        """The shared model of an order. FAILED_PRECONDITION if the order is out of date.
+        """The shared model of an order, or the steps to it from the version that the agent holds.
+        FAILED_PRECONDITION if the order is out of date.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

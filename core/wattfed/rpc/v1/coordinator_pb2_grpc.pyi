@@ -44,7 +44,9 @@ class CoordinatorStub:
     Attend: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.AttendRequest, _coordinator_pb2.Order]
     """Stays open while the agent is present. It starts with the latest finished model and any open round."""
     Fetch: _grpc.UnaryStreamMultiCallable[_coordinator_pb2.FetchRequest, _coordinator_pb2.Chunk]
-    """The shared model of an order. FAILED_PRECONDITION if the order is out of date."""
+    """The shared model of an order, or the steps to it from the version that the agent holds.
+    FAILED_PRECONDITION if the order is out of date.
+    """
     Submit: _grpc.StreamUnaryMultiCallable[_coordinator_pb2.SubmitRequest, _coordinator_pb2.SubmitResponse]
     """The answer to an order: a report, then the update's chunks, if any. Counted once however often it is sent.
     FAILED_PRECONDITION if it is late, INVALID_ARGUMENT if it is refused.
@@ -62,7 +64,9 @@ class CoordinatorAsyncStub(CoordinatorStub):
     Attend: _aio.UnaryStreamMultiCallable[_coordinator_pb2.AttendRequest, _coordinator_pb2.Order]  # type: ignore[assignment]
     """Stays open while the agent is present. It starts with the latest finished model and any open round."""
     Fetch: _aio.UnaryStreamMultiCallable[_coordinator_pb2.FetchRequest, _coordinator_pb2.Chunk]  # type: ignore[assignment]
-    """The shared model of an order. FAILED_PRECONDITION if the order is out of date."""
+    """The shared model of an order, or the steps to it from the version that the agent holds.
+    FAILED_PRECONDITION if the order is out of date.
+    """
     Submit: _aio.StreamUnaryMultiCallable[_coordinator_pb2.SubmitRequest, _coordinator_pb2.SubmitResponse]  # type: ignore[assignment]
     """The answer to an order: a report, then the update's chunks, if any. Counted once however often it is sent.
     FAILED_PRECONDITION if it is late, INVALID_ARGUMENT if it is refused.
@@ -95,7 +99,9 @@ class CoordinatorServicer(metaclass=_abc_1.ABCMeta):
         request: _coordinator_pb2.FetchRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_abc.Iterator[_coordinator_pb2.Chunk], _abc.AsyncIterator[_coordinator_pb2.Chunk]]:
-        """The shared model of an order. FAILED_PRECONDITION if the order is out of date."""
+        """The shared model of an order, or the steps to it from the version that the agent holds.
+        FAILED_PRECONDITION if the order is out of date.
+        """
 
     @_abc_1.abstractmethod
     def Submit(

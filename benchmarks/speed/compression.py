@@ -1,0 +1,41 @@
+"""What four bits cost in accuracy, on the real benchmarks."""
+
+from pathlib import Path
+from statistics import mean
+
+import numpy as np
+import polars as pl
+
+import wattfed
+from benchmarks import accuracy, forecasts
+from benchmarks.speed.meters import show
+from wattfed.forecasting.metrics import mean_over
+
+KINDS = ("4bit", "float32")
+
+
+def main(data: Path, seeds: int) -> None:
+    rbsa, sgsc = data / "rbsa", data / "sgsc"
+    readings = wattfed.read(rbsa / "readings.parquet", households=rbsa / "households.csv")
+    truth = pl.read_parquet(rbsa / "truth.parquet")
+    settings = {kind: wattfed.RunSettings.load(rounds={"compression": kind}) for kind in KINDS}
+    ours, plain = (accuracy.on_truth(readings, truth, settings[kind], seeds) for kind in KINDS)
+    for label in ("Sub-metered, hourly / 30-day Eacc", "Meter-only"):
+        show(label, *(f"{k} {np.mean(f[label], axis=0).round(4)}" for k, f in zip(KINDS, (ours, plain), strict=True)))
+
+    everyone, members = (
+        wattfed.read(sgsc / f"{name}.parquet", households=sgsc / "households.csv") for name in ("readings", "train")
+    )
+    rmse: dict[tuple[str, str], list[float]] = {}
+    for kind in KINDS:
+        for seed in range(seeds):
+            trained = wattfed.train(
+                members, wattfed.RunSettings.load(task="forecast", seed=seed, rounds={"compression": kind})
+            )
+            scorer = forecasts.by_model(trained)
+            for group in ("Members", "Newcomers"):
+                homes = (home for home in everyone if (home.id in members.households) == (group == "Members"))
+                figures = mean_over(scorer(home, forecasts.TEST_FROM) for home in homes)
+                rmse.setdefault((group, kind), []).append(figures["forecast"].rmse_kwh)
+    for group in ("Members", "Newcomers"):
+        show(f"{group}' forecasts, RMSE in kWh", *(f"{kind} {mean(rmse[group, kind]):.4f}" for kind in KINDS))

@@ -1,0 +1,84 @@
+"""The cost of a round without training, beside Flower's."""
+
+import os
+import subprocess
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import psutil
+
+import wattfed
+from benchmarks.speed.meters import RoundCost, round_cost, show
+from benchmarks.speed.untrained.main import run_settings
+from benchmarks.speed.workload import AGENTS
+from tests.support.deployment import Deployment, eventually, free_port
+from wattfed.store import runs
+
+SIZES = {3_600_000: 20, 100_000: 300}
+"""Weights, and the rounds to time."""
+
+
+@contextmanager
+def untrained() -> Iterator[Deployment]:
+    with TemporaryDirectory() as folder, Deployment(Path(folder), package="benchmarks.speed.untrained") as deployment:
+        yield deployment.start()
+
+
+def counter(deployment: Deployment, run: str) -> Callable[[], int]:
+    """From the database, since asking the API would count as traffic."""
+
+    def rounds_done() -> int:
+        with deployment.database.read() as connection:
+            return runs.get(connection, run).rounds
+
+    return rounds_done
+
+
+def of_wattfed(weights: int, rounds: int, /, **settings: object) -> RoundCost:
+    with untrained() as deployment:
+        names = [f"agent-{number}" for number in range(AGENTS)]
+        for name, home in zip(names, wattfed.simulate(days=3), strict=False):
+            deployment.add_agent(name, [home], poll_s=30, threads=1)
+        run = deployment.start_run(run_settings(weights, AGENTS, **settings))
+        pids = [deployment.running[name].pid for name in ("coordinator", *names)]
+        return round_cost(pids, counter(deployment, run), rounds)
+
+
+def of_flower(python: Path, weights: int, rounds: int) -> RoundCost:
+    port = free_port()
+    command = [python, "-m", "benchmarks.speed.flower", f"127.0.0.1:{port}"]
+    with TemporaryDirectory() as folder, ExitStack() as running:
+        offline = {"FLWR_HOME": folder, "FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
+        log = running.enter_context(Path(folder, "rounds").open("w"))
+
+        def start(*words: str) -> int:
+            process = subprocess.Popen(
+                [*command, *words], env=os.environ | offline, stdout=log, stderr=subprocess.DEVNULL
+            )
+            running.enter_context(process)
+            running.callback(process.kill)
+            return process.pid
+
+        server = start(str(weights))
+        eventually(psutil.Process(server).net_connections)
+        pids = [server, *(start() for _ in range(AGENTS))]
+        return round_cost(pids, lambda: Path(log.name).read_text().count("\n"), rounds)
+
+
+def main(flower_python: Path) -> None:
+    for weights, rounds in SIZES.items():
+        peer = of_flower(flower_python, weights, rounds)
+        show(f"A round of {weights:,} weights: Flower, FedAvg", f"{peer.cpu_s:.4f} CPU s, {peer.megabytes:.2f} MB")
+        for label, settings in {
+            "FedAvg": {"algorithm": {"name": "fedavg"}},
+            "L2GD with momentum": {},
+            "FedAvg in float32": {"algorithm": {"name": "fedavg"}, "rounds": {"compression": "float32"}},
+        }.items():
+            ours = of_wattfed(weights, rounds, **settings)
+            show(
+                f"  wattfed, {label}",
+                f"{ours.cpu_s:.4f} CPU s, {ours.megabytes:.2f} MB",
+                f"{peer.cpu_s / ours.cpu_s:.2f} times less CPU, {peer.megabytes / ours.megabytes:.2f} times fewer MB",
+            )

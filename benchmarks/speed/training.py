@@ -1,0 +1,114 @@
+"""Training paper 1's Seq2Seq, and what it takes to reach that paper's accuracy."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import torch
+
+import wattfed
+from benchmarks import scoring
+from benchmarks.speed.meters import show
+from wattfed import fitting
+from wattfed.assignment import assign
+from wattfed.disaggregation.days import days_of
+from wattfed.disaggregation.features import features
+from wattfed.disaggregation.networks import Network
+from wattfed.federation.algorithm import Situation
+from wattfed.federation.learner import LocalWork
+from wattfed.readings.intervals import hourly
+from wattfed.tasks import TASKS
+
+PAPERS_EACC = 0.759, 0.888
+PLAIN = {"training": {"precision": "float32"}, "rounds": {"compression": "float32"}}
+BUDGETS = (4, 6, 8, 12, 16, 24)
+
+
+def _plain_days_per_s(settings: wattfed.RunSettings, homes: wattfed.Readings) -> float:
+    """The loop that anyone would write: float32, Adam, MAE, batches of 64."""
+    days = [days_of(hourly(home), settings.appliances) for home in homes]
+    inputs = torch.tensor(np.concatenate([features(each, settings.model) for each in days]))
+    targets = torch.tensor(np.nan_to_num(np.concatenate([each.appliances_kwh for each in days])))
+    network = fitting.seeded(Network, settings).estimator
+    optimizer, started = torch.optim.Adam(network.parameters(), 0.001), time.perf_counter()
+    for rows in torch.randperm(len(inputs)).split(64):
+        optimizer.zero_grad()
+        torch.nn.functional.l1_loss(network(inputs[rows]), targets[rows]).backward()
+        optimizer.step()
+    return len(inputs) / (time.perf_counter() - started)
+
+
+def _days_per_s(settings: wattfed.RunSettings, homes: wattfed.Readings) -> float:
+    """One epoch of an agent's, with all that it does around the loop."""
+    task = TASKS["disaggregate"]
+    learner, weights = task.learner(settings, homes), task.initial_model(settings, None).weights
+    started = time.perf_counter()
+    learner.train(weights, LocalWork(range(1), 0))
+    return learner.samples / (time.perf_counter() - started)
+
+
+def seq2seq() -> float:
+    """Returns the days that a core trains in a second in float32."""
+    homes = wattfed.simulate(sites=4).only(f"simulated-0{number}" for number in range(1, 9))
+    settings, threads = assign(homes, wattfed.RunSettings(preset="paper")).settings, torch.get_num_threads()
+    torch.set_num_threads(1)
+    for warming in (_days_per_s, _plain_days_per_s):
+        warming(settings, homes.only(["simulated-01"]))
+    ours, plain, unhalved = (
+        _days_per_s(settings, homes),
+        _plain_days_per_s(settings, homes),
+        _days_per_s(settings.replace(**PLAIN), homes),
+    )
+    torch.set_num_threads(threads)
+    show(
+        "Seq2Seq at 5 × 128, days a second on one core",
+        f"{ours:.0f}",
+        f"a plain loop {plain:.0f}: {ours / plain:.2f} times",
+    )
+    show("  in float32, as on a CPU without bfloat16", f"{unhalved:.0f}", f"{unhalved / plain:.2f} times")
+    return unhalved
+
+
+def _papers_cost(readings: wattfed.Readings, days_per_s: float) -> tuple[float, float]:
+    """CPU seconds, extrapolated from the timed epoch, and MB, from the rounds that its coins would give."""
+    assignment, task = assign(readings, wattfed.RunSettings.load(preset="paper", **PLAIN)), TASKS["disaggregate"]
+    settings, agents = assignment.settings, assignment.trainers
+    days = sum(task.learner(settings, assignment.homes[agent]).samples for agent in agents)
+    rounds = coins = epochs = 0
+    while epochs < settings.epochs:
+        plan = settings.algorithm.plan(
+            Situation(settings.seed, rounds + 1, coins, settings.epochs - epochs, 0.001, agents)
+        )
+        rounds, coins, epochs = rounds + 1, coins + len(plan.coins), epochs + plan.epochs
+    return epochs * days / days_per_s, 2 * rounds * len(agents) * task.initial_model(
+        settings, None
+    ).weights.nbytes / 1e6
+
+
+def to_papers_accuracy(data: Path, days_per_s: float) -> None:
+    """The budget is the least whose held-out weeks reach the paper's hourly figure. Only that one meets the truth."""
+    readings = wattfed.read(data / "rbsa/readings.parquet", households=data / "rbsa/households.csv")
+    for epochs in BUDGETS:
+        started = time.process_time()
+        trained = wattfed.train(readings, wattfed.RunSettings(epochs=epochs, training={"household_epochs": epochs}))
+        used_s = time.process_time() - started
+        if trained.performance.models["household"].pooled.eacc >= PAPERS_EACC[0]:
+            break
+    truth = pl.read_parquet(data / "rbsa/truth.parquet").filter(pl.col("group").str.starts_with("sub")).drop("group")
+    hourly_eacc, monthly_eacc = scoring.eacc(scoring.cells(wattfed.disaggregate(readings, trained), truth))
+    megabytes = sum(record.bytes_down + record.bytes_up for record in trained.rounds) / 1e6
+    papers_s, papers_mb = _papers_cost(readings, days_per_s)
+    show(
+        f"{epochs} epochs on rbsa, hourly / 30-day Eacc",
+        f"{hourly_eacc:.3f} / {monthly_eacc:.3f}",
+        f"to reach: {PAPERS_EACC}",
+    )
+    show(
+        "  CPU", f"{used_s:.0f} s", f"`paper` in float32, extrapolated, {papers_s:.0f} s: {papers_s / used_s:.0f} times"
+    )
+    show(
+        "  weights moved",
+        f"{megabytes:.1f} MB",
+        f"`paper` in float32 {papers_mb:.0f} MB: {papers_mb / megabytes:.0f} times",
+    )

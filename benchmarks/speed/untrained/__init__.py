@@ -1,0 +1,1 @@
+"""The real coordinator and agent, with a task whose training is only noise."""

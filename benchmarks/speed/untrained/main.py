@@ -1,0 +1,42 @@
+"""Started in place of `wattfed_server` or `wattfed_agent`."""
+
+from importlib import import_module
+
+import numpy as np
+
+from benchmarks.speed import workload
+from wattfed.federation.learner import LocalWork, Scores, Weights
+from wattfed.models import Model
+from wattfed.service import ServiceSettings
+from wattfed.settings import RunSettings
+from wattfed.tasks import TASKS, Task
+from wattfed_server.settings import ServerSettings
+
+
+def run_settings(weights: int, agents: int, **more: object) -> RunSettings:
+    """A run that never ends. The model's size rides as a count of homes, which this task has no other use for."""
+    sized = {"appliances": ["weights"], "metered_homes": {"weights": weights}, "epochs": 100_000}
+    return RunSettings.load(**sized, rounds={"min_agents": agents, "quorum": 1}).replace(**more)
+
+
+def _initial_model(settings: RunSettings, _: Model | None) -> Model:
+    weights = workload.initial(settings.metered_homes["weights"])
+    layout = tuple((str(at), tensor.shape) for at, tensor in enumerate(np.array_split(weights, workload.TENSORS)))
+    return Model(settings, layout, weights)
+
+
+class _Noise:
+    samples = 100
+
+    def train(self, weights: Weights, work: LocalWork) -> Weights:
+        return workload.nudged([weights], work.seed)[0]
+
+    def score(self, weights: Weights) -> Scores:
+        return {}
+
+
+def main(settings: ServiceSettings) -> None:
+    TASKS["disaggregate"] = Task(_initial_model, lambda *_: _Noise())
+    import_module("wattfed_server.main" if isinstance(settings, ServerSettings) else "wattfed_agent.main").main(
+        settings
+    )

@@ -1,0 +1,22 @@
+"""What stands in for training in a round, the same for wattfed and for Flower. It needs only NumPy."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+AGENTS = 5
+TENSORS = 80
+
+
+def initial(weights: int) -> NDArray[np.float32]:
+    return np.random.default_rng(0).standard_normal(weights, np.float32)
+
+
+def nudged(tensors: list[NDArray[np.float32]], seed: int) -> list[NDArray[np.float32]]:
+    """Fresh noise on every weight, so that no round's update is like another's."""
+    rng = np.random.default_rng(seed)
+    noises = [rng.random(len(tensor), np.float32) for tensor in tensors]
+    for noise, tensor in zip(noises, tensors, strict=True):
+        noise -= 0.5
+        noise *= 1e-3
+        noise += tensor
+    return noises

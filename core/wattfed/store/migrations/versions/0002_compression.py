@@ -1,0 +1,19 @@
+"""The shared model's residual, for compressed steps."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0002"
+down_revision = "0001"
+
+
+def upgrade() -> None:
+    op.add_column("weights", sa.Column("residual", sa.LargeBinary(), nullable=True))
+    # Runs that have begun did so in float32, and their agents may hold such updates to send again.
+    runs = sa.table("runs", sa.column("id"), sa.column("settings", sa.JSON()), sa.column("started_at"))
+    connection = op.get_bind()
+    for id_, settings in connection.execute(
+        sa.select(runs.c.id, runs.c.settings).where(runs.c.started_at.is_not(None))
+    ).all():
+        settings["rounds"]["compression"] = settings["training"]["precision"] = "float32"
+        connection.execute(runs.update().where(runs.c.id == id_).values(settings=settings))
