@@ -1,10 +1,10 @@
 """Breakdowns against sub-meter readings, as the accuracy figures are defined."""
 
 from collections.abc import Iterable
-from datetime import UTC, datetime
 
 import polars as pl
 
+from benchmarks.rbsa import START
 from wattfed.disaggregation.breakdown import Breakdown
 from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.models import Models
@@ -12,7 +12,6 @@ from wattfed.readings.home import Home, appliances_in
 from wattfed.readings.output import readings_table
 
 KEY = ["household", "timestamp"]
-_FIRST_BLOCK = datetime(2012, 4, 1, 8, tzinfo=UTC)
 
 
 def as_truth(homes: Iterable[Home]) -> pl.DataFrame:
@@ -46,7 +45,7 @@ def cells(breakdown: pl.DataFrame, truth: pl.DataFrame) -> pl.DataFrame:
 def eacc(cells: pl.DataFrame) -> tuple[float, float]:
     """By the hour, and on each home's totals over blocks of 30 days."""
     error = (pl.col("estimate") - pl.col("true")).alias("error")
-    block = (pl.col("timestamp") - _FIRST_BLOCK).dt.total_days() // 30
+    block = (pl.col("timestamp") - START).dt.total_days() // 30
     errors = cells.select(error), cells.group_by("household", "appliance", block).agg(error.sum())
     hourly, monthly = (1 - float(each["error"].abs().sum()) / (2 * float(cells["true"].sum())) for each in errors)
     return hourly, monthly

@@ -29,16 +29,13 @@ def read(
 
 @app.command()
 @opt.reading
+@opt.running
 def train(
     context: Context,
     readings: opt.Files,
     output: Annotated[Path, Option("--output", "-o", metavar="MODEL_DIR", file_okay=False, help="Where to save.")],
     task: opt.Task = None,
     config: opt.Config = None,
-    preset: opt.Preset = None,
-    epochs: opt.Epochs = None,
-    seed: opt.Seed = None,
-    start_from: opt.StartFrom = None,
     agents: opt.Agents = 5,
 ) -> None:
     """Train by federation in one process, on a GPU if there is one."""
@@ -46,7 +43,7 @@ def train(
     from wattfed import atomic
     from wattfed_cli import display
 
-    settings = opt.run_settings(config, task=task, preset=preset, epochs=epochs, seed=seed, start_from=start_from)
+    settings = opt.run_settings(context)
     homes = opt.read(context, *readings)
     atomic.check_writable(output)
     with display.bars() as progress:

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from wattfed.errors import WattfedError
-from wattfed_cli import access, analysis, backups, compose, runs, services
+from wattfed_cli import access, analysis, backups, compose, runs, services, studies
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 app.add_typer(analysis.app)
@@ -19,6 +19,7 @@ app.add_typer(services.app)
 app.add_typer(access.app)
 app.add_typer(backups.app)
 app.add_typer(runs.app, name="run")
+app.add_typer(studies.app, name="study")
 app.add_typer(compose.app, name="compose", hidden=True)
 
 

@@ -1,7 +1,7 @@
 """Options that several commands take."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import Parameter, Signature, signature
 from pathlib import Path
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from wattfed.settings import RunSettings
     from wattfed.store.database import Database
 
+Command = Callable[..., None]
 Files = Annotated[
     list[Path], Argument(metavar="READINGS...", help="Files as the utility gives them, or folders of them.")
 ]
@@ -42,36 +43,49 @@ _READING: dict[str, tuple[object, str | None, str]] = {
     "date_order": (Literal["dmy", "mdy"], None, "For dates such as 03/04/2024."),
 }
 
-StartFrom = Annotated[
-    str | None, Option(metavar="MODEL", help="`starter` or a model folder; in a deployment also a run, or `latest`.")
-]
 Config = Annotated[Path | None, Option(metavar="RUN.toml", help="The run's settings.")]
 Task = Annotated[Literal["disaggregate", "forecast"] | None, Option(help="What to learn.")]
-Preset = Annotated[
-    Literal["default", "paper", "paper-one-step"] | None, Option(help="Supplies the settings that are not given.")
-]
 Epochs = Annotated[int | None, Option(help="The run's budget in local epochs.")]
-Seed = Annotated[int | None, Option(help="The same seed gives the same weights.")]
 Agents = Annotated[int, Option(min=1, help="How many agents share the homes that have no `agent`.")]
 
 Dir = Annotated[Path | None, Option("--dir", help="The deployment's folder.  [default: .wattfed]")]
 
 
-def reading(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options for reading files. It finds their values with `read_options`."""
+def taking(options: Mapping[str, Any]) -> Callable[[Command], Command]:
+    """Gives a command more options, all None by default. It finds their values with `given`."""
 
-    @wraps(command)
-    def run(**given: object) -> None:
-        command(**{name: value for name, value in given.items() if name not in _READING})
+    def decorate(command: Command) -> Command:
+        @wraps(command)
+        def run(**values: object) -> None:
+            command(**{name: value for name, value in values.items() if name not in options})
 
-    def parameter(name: str, kind: Any, metavar: str | None, meaning: str) -> Parameter:
-        annotation = Annotated[kind | None, Option(metavar=metavar, help=meaning)]
-        return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        more = (
+            Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind) for name, kind in options.items()
+        )
+        parameters = [*signature(command).parameters.values(), *more]
+        run.__dict__["__signature__"] = Signature(parameters)
+        run.__annotations__ = {each.name: each.annotation for each in parameters}
+        return run
 
-    parameters = [*signature(command).parameters.values(), *(parameter(name, *how) for name, how in _READING.items())]
-    run.__dict__["__signature__"] = Signature(parameters)
-    run.__annotations__ = {each.name: each.annotation for each in parameters}
-    return run
+    return decorate
+
+
+def _optional(kind: Any, metavar: str | None, meaning: str) -> Any:
+    return Annotated[kind | None, Option(metavar=metavar, help=meaning)]
+
+
+reading = taking({name: _optional(*how) for name, how in _READING.items()})
+"""The options for reading files, which `read` and `read_options` go by."""
+_RUNNING = {
+    "preset": _optional(
+        Literal["default", "paper", "paper-one-step"], None, "Supplies the settings that are not given."
+    ),
+    "epochs": Epochs,
+    "seed": _optional(int, None, "The same seed gives the same weights."),
+    "start_from": _optional(str, "MODEL", "`starter` or a model folder; in a deployment also a run, or `latest`."),
+}
+running = taking(_RUNNING)
+"""The commonest settings of a run, which `run_options` gives."""
 
 
 def given(context: Context) -> dict[str, Any]:
@@ -94,10 +108,16 @@ def read(context: Context, *files: Path) -> "Readings":
     return readings
 
 
-def run_settings(config: Path | None, **overrides: object) -> "RunSettings":
+def run_options(context: Context) -> dict[str, Any]:
+    return {name: value for name, value in given(context).items() if name in {*_RUNNING, "task"}}
+
+
+def run_settings(context: Context, **more: object) -> "RunSettings":
     from wattfed.settings import RunSettings
 
-    return RunSettings.load(config, **{name: value for name, value in overrides.items() if value is not None})
+    config = given(context).get("config")
+    more = {name: value for name, value in more.items() if value is not None}
+    return RunSettings.load(config and Path(config), **run_options(context) | more)
 
 
 def database(folder: Path | None) -> "Database":

@@ -43,7 +43,6 @@ class Wanted:
     @classmethod
     def of(cls, configs: Sequence[Path], *, simulated: bool, **given: object) -> "Wanted":
         """A run for each file of settings, or without any, for each task."""
-        given = {name: value for name, value in given.items() if value is not None}
         if configs:
             wanted = [RunSettings.load(config, **given) for config in configs]
             if len({each.task for each in wanted}) < len(wanted):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option, Typer
+from typer import Argument, Context, Option, Typer
 
 from wattfed.errors import ConflictError, NotFoundError
 from wattfed_cli import options as opt
@@ -29,14 +29,12 @@ def _find(connection: "sa.Connection", id_: str | None) -> "Run":
 
 
 @app.command()
+@opt.running
 def start(
+    context: Context,
     task: opt.Task = None,
     config: opt.Config = None,
     appliances: Annotated[str | None, Option(help="Separated by commas.  [default: those of the last run]")] = None,
-    preset: opt.Preset = None,
-    epochs: opt.Epochs = None,
-    seed: opt.Seed = None,
-    start_from: opt.StartFrom = None,
     repeat_every_hours: Annotated[float | None, Option(help="Repeat, each time from the last model.")] = None,
     recompute: Annotated[bool, Option("--recompute", help="Have agents redo finished months too.")] = False,
     wait: Annotated[bool, Option("--wait", help="Show progress until the run ends.")] = False,
@@ -51,15 +49,7 @@ def start(
 
     names = [name.strip() for name in appliances.split(",")] if appliances else None
     settings = opt.run_settings(
-        config,
-        task=task,
-        appliances=names,
-        preset=preset,
-        epochs=epochs,
-        seed=seed,
-        start_from=start_from,
-        repeat_every_hours=repeat_every_hours,
-        recompute=recompute or None,
+        context, appliances=names, repeat_every_hours=repeat_every_hours, recompute=recompute or None
     )
     database = opt.database(folder)
     with database.write() as connection:

@@ -14,6 +14,7 @@ _HttpsPort = Annotated[int | None, Option(help="The API's HTTPS port.  [default:
 
 @app.command()
 @opt.reading
+@opt.running
 def up(
     context: Context,
     readings: Annotated[list[Path] | None, Argument(metavar="[READINGS]...", help="Simulated homes if none.")] = None,
@@ -21,17 +22,12 @@ def up(
     config: Annotated[list[Path] | None, Option(metavar="RUN.toml", help="Make this run only; repeatable.")] = None,
     folder: opt.Dir = None,
     port: Annotated[int, Option(min=1, max=65535, envvar="WATTFED_PORT", help="The API's port.")] = 8000,
-    preset: opt.Preset = None,
-    epochs: opt.Epochs = None,
-    seed: opt.Seed = None,
-    start_from: opt.StartFrom = None,
     agents: opt.Agents = 5,
 ) -> None:
     """Start a coordinator, the API and agents on this machine, train, and serve until Ctrl-C."""
     from wattfed_cli import provisioning, up
 
-    given = {"task": task, "preset": preset, "epochs": epochs, "seed": seed, "start_from": start_from}
-    wanted = provisioning.Wanted.of(config or [], simulated=not readings, **given)
+    wanted = provisioning.Wanted.of(config or [], simulated=not readings, **opt.run_options(context))
     up.main(opt.read(context, *readings) if readings else None, wanted, agents, folder, port)
 
 

@@ -15,7 +15,7 @@ import structlog
 from pydantic import BaseModel
 
 from wattfed.disaggregation.days import training_days
-from wattfed.errors import ReadingsError
+from wattfed.errors import ReadingsError, SettingsError, WattfedError
 from wattfed.forecasting.series import forecast_days
 from wattfed.readings.home import Home, overlay
 from wattfed.readings.households import Household
@@ -73,7 +73,7 @@ class History:
         self._weather = self._weather_shelf.get(_WEATHER)
         self._tried: dict[Path, _Signature] = {}
         self._samples: dict[str, dict[TaskName, int]] = {}
-        self._problem: ReadingsError | None = None
+        self._problem: WattfedError | None = None
         self.ids = {id_ for id_ in self._shelf.households() if options.household in (None, id_)}
         self._take_weather()
         self._take_readings()
@@ -208,6 +208,6 @@ class History:
     def _tolerating(self) -> Iterator[None]:
         try:
             yield
-        except ReadingsError as error:
+        except (ReadingsError, SettingsError) as error:
             self._problem = error
             log.error("readings not understood; keeping the last good ones", reason=str(error))

@@ -1,6 +1,7 @@
 """Errors that a user can cure. Each message names the place, the cause and the cure."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 if TYPE_CHECKING:
@@ -57,11 +58,24 @@ def explain(error: _Findings) -> str:
     return "; ".join(f"{place}: {message}" if place else message for place, message in findings)
 
 
-def checked(kind: type[Checked], values: object) -> Checked:
+def from_toml(kind: type[Checked], path: Path | None, complete: Callable[[dict[str, Any]], object]) -> Checked:
+    """Validate a user's TOML file, or an empty one, once `complete` has added what was given elsewhere."""
+    import tomllib
+
+    try:
+        given = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
+    except OSError as error:
+        raise SettingsError(f"{path} cannot be read: {error.strerror}.") from error
+    except ValueError as error:
+        raise SettingsError(f"{path} is not TOML: {error}.") from error
+    return checked(kind, complete(given), f"{path or 'Settings'}: ")
+
+
+def checked(kind: type[Checked], values: object, place: str = "") -> Checked:
     """Validate what a user gave."""
     from pydantic import ValidationError
 
     try:
         return kind.model_validate(values)
     except ValidationError as error:
-        raise SettingsError(f"{explain(error)}.") from error
+        raise SettingsError(f"{place}{explain(error)}.") from error

@@ -1,14 +1,13 @@
 """A run's settings: one validated model, the same in TOML, in Python and in `POST /v1/runs`."""
 
 import math
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
-from pydantic import Field, ValidationError, model_validator
+from pydantic import Field, model_validator
 
-from wattfed.errors import SettingsError, explain
+from wattfed.errors import from_toml
 from wattfed.federation.baselines import Centralized, LocalOnly
 from wattfed.federation.clustering import Clustering
 from wattfed.federation.codecs import CODECS, Compression
@@ -147,15 +146,7 @@ class RunSettings(Section, frozen=True):
     @classmethod
     def load(cls, path: Path | None = None, **overrides: Any) -> Self:
         """The settings in a TOML file, if there is one, under `overrides`."""
-        try:
-            given = tomllib.loads(path.read_text("utf-8-sig")) if path else {}
-            return cls.model_validate(merged(given, overrides))
-        except OSError as error:
-            raise SettingsError(f"{path} cannot be read: {error.strerror}.") from error
-        except ValidationError as error:
-            raise SettingsError(f"{path or 'Settings'}: {explain(error)}.") from error
-        except ValueError as error:
-            raise SettingsError(f"{path} is not TOML: {error}.") from error
+        return from_toml(cls, path, lambda given: merged(given, overrides))
 
     def replace(self, **changes: Any) -> "RunSettings":
         """A checked copy. A dictionary changes only those keys of its section."""

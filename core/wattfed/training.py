@@ -4,13 +4,15 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 
 from wattfed.assignment import DEFAULT_AGENTS, Assignment, assign, cores, declared, threads_each, weekly_profile
 from wattfed.errors import ReadingsError, SettingsError
 from wattfed.federation import clustering
+from wattfed.federation.algorithm import Algorithm
+from wattfed.federation.learner import Weights
 from wattfed.federation.rounds import RefusedUpdateError, Round, RoundRecord, Update, starting_point, take_part
 from wattfed.federation.state import AgentState, Cluster, Position, RunState
 from wattfed.federation.trail import Trail
@@ -19,7 +21,7 @@ from wattfed.progress import Progress, counted, silent
 from wattfed.readings.source import Readings
 from wattfed.results import LOCAL_RUN, Evaluation, Performance
 from wattfed.settings import RunSettings
-from wattfed.tasks import TASKS, HomesLearner
+from wattfed.tasks import TASKS
 
 
 @dataclass(frozen=True)
@@ -30,49 +32,102 @@ class Trained(Models):
     """On held-out data. Empty if none was held out."""
 
 
-@dataclass(frozen=True)
-class _Agent:
-    learner: HomesLearner
-    state: AgentState = field(default_factory=AgentState)
-    version: bytes = b""
-
-
 def train(
     readings: Readings,
     settings: RunSettings | None = None,
     *,
     agents: int = DEFAULT_AGENTS,
+    algorithm: Algorithm | None = None,
     progress: Progress = silent,
 ) -> Trained:
-    """Train a shared model, and a model for each household that has the data. Uses a GPU if there is one."""
-    assignment = assign(readings, settings or RunSettings(), agents)
-    settings, task = assignment.settings, TASKS[assignment.settings.task]
-    model = task.initial_model(settings, Models.load(settings.start_from).shared if settings.start_from else None)
-    candidates = {name: task.learner(settings, assignment.homes[name]) for name in assignment.trainers}
-    learners = {name: learner for name, learner in candidates.items() if learner.samples}
-    if not learners:
-        raise ReadingsError("No home has enough readings to train on.")
-    roster = {name: learner.samples for name, learner in learners.items()}
-    state = _clustered(assignment, RunState(Position(roster=roster), model.weights[None]))
-    members = {name: _Agent(learner) for name, learner in learners.items()}
-    trail, rounds = Trail(state.models), []
-    with _workers(len(assignment.trainers)) as pool:
-        while state.position.epochs < settings.epochs:
-            progress("Training", state.position.epochs, settings.epochs)
-            state, record = _play_round(pool, settings, members, state, trail)
-            rounds.append(record)
-        progress("Training", settings.epochs, settings.epochs)
+    """Train a shared model, and a model for each household that has the data. Uses a GPU if there is one.
 
-        def conclude(agent: str, id_: str) -> tuple[HouseholdModel, Evaluation]:
-            learner = learners[agent]
-            cluster, start = starting_point(learner, state.closing_order(agent), state.models, members[agent].state.own)
-            return learner.conclude(LOCAL_RUN, id_, state.models[cluster], start)
+    `algorithm` is one of your own, to run in place of the one in the settings.
+    """
+    run = LocalRun(readings, settings or RunSettings(), agents, algorithm)
+    run.play(progress)
+    return run.conclude(progress)
 
-        jobs = {id_: pool.submit(conclude, name, id_) for name in learners for id_ in learners[name].households}
-        done = {id_: jobs[id_].result() for id_ in counted(jobs, "Fine-tuning homes", progress)}
-    households = {id_: household for id_, (household, _) in done.items()}
-    performance = Performance.of([evaluation for _, evaluation in done.values()])
-    return Trained(model.at(state), households, rounds, state.position.clusters(), performance)
+
+class LocalRun:
+    """The coordinator and its agents in one process, a round at a time."""
+
+    def __init__(
+        self,
+        readings: Readings,
+        settings: RunSettings,
+        agents: int = DEFAULT_AGENTS,
+        algorithm: Algorithm | None = None,
+    ) -> None:
+        assignment = assign(readings, settings, agents)
+        self.settings = settings = assignment.settings
+        self._federation = replace(settings.federation, algorithm=algorithm or settings.algorithm)
+        task, self._trainers = TASKS[settings.task], len(assignment.trainers)
+        start = Models.load(settings.start_from).shared if settings.start_from else None
+        self._model = task.initial_model(settings, start)
+        candidates = {name: task.learner(settings, assignment.homes[name]) for name in assignment.trainers}
+        self.learners = {name: learner for name, learner in candidates.items() if learner.samples}
+        if not self.learners:
+            raise ReadingsError("No home has enough readings to train on.")
+        roster = {name: learner.samples for name, learner in self.learners.items()}
+        self._state = _clustered(assignment, RunState(Position(roster=roster), self._model.weights[None]))
+        self._states, self._versions = dict.fromkeys(roster, AgentState()), dict.fromkeys(roster, b"")
+        self._trail = Trail(self._state.models)
+        self.rounds: list[RoundRecord] = []
+
+    def play(self, progress: Progress = silent, rounds: int | None = None) -> None:
+        """Until the budget of epochs is spent, or that many rounds have been played in all."""
+        with _workers(self._trainers) as pool:
+            while self._state.position.epochs < self.settings.epochs and len(self.rounds) != rounds:
+                self.rounds.append(self._play_round(pool))
+                progress("Training", self._state.position.epochs, self.settings.epochs)
+
+    def _play_round(self, pool: Executor) -> RoundRecord:
+        """The record has the bytes that would have travelled."""
+        started, models = time.monotonic(), self._state.models
+        round_, bytes_down = Round(self._federation, self._state), 0
+
+        def answer(name: str) -> tuple[AgentState, Update]:
+            return take_part(
+                self._federation, name, self.learners[name], round_.order(name), models, self._states[name]
+            )
+
+        for name, (state, update) in zip(round_.plan.agents, pool.map(answer, round_.plan.agents), strict=True):
+            try:
+                round_.add(name, update)
+            except RefusedUpdateError as error:
+                raise SettingsError(f"Training diverged on {name}: {error}. Lower the learning rate.") from error
+            steps = self._trail.since(update.cluster, self._versions[name])
+            bytes_down += models[0].nbytes if steps is None else sum(map(len, steps))
+            self._states[name], self._versions[name] = state, self._trail.versions[update.cluster]
+        self._state = round_.close()
+        self._trail.extend(round_.steps, len(self._state.models))
+        return round_.record(bytes_down, round_.update_bytes * round_.counted, time.monotonic() - started)
+
+    def models_of(self, agent: str) -> tuple[Weights, Weights]:
+        """Its cluster's shared model, and its own model after the pull that the last round left."""
+        state = self._state
+        cluster, own = starting_point(
+            self.learners[agent], state.closing_order(agent), state.models, self._states[agent].own
+        )
+        return state.models[cluster], own
+
+    def conclude(self, progress: Progress = silent) -> Trained:
+        """Fine-tune and score each home."""
+
+        def tuned(agent: str, id_: str) -> tuple[HouseholdModel, Evaluation]:
+            return self.learners[agent].conclude(LOCAL_RUN, id_, *self.models_of(agent))
+
+        with _workers(self._trainers) as pool:
+            jobs = {
+                id_: pool.submit(tuned, name, id_) for name, each in self.learners.items() for id_ in each.households
+            }
+            done = {id_: jobs[id_].result() for id_ in counted(jobs, "Fine-tuning homes", progress)}
+        households = {id_: household for id_, (household, _) in done.items()}
+        performance = Performance.of([evaluation for _, evaluation in done.values()])
+        return Trained(
+            self._model.at(self._state), households, self.rounds, self._state.position.clusters(), performance
+        )
 
 
 def _clustered(assignment: Assignment, state: RunState) -> RunState:
@@ -85,29 +140,6 @@ def _clustered(assignment: Assignment, state: RunState) -> RunState:
         profiles = {agent: weekly_profile(assignment.homes[agent]) for agent in agents}
         return state.split(clustering.by_load(profiles, wanted.k, assignment.settings.seed))
     return state
-
-
-def _play_round(
-    pool: Executor, settings: RunSettings, agents: dict[str, _Agent], state: RunState, trail: Trail
-) -> tuple[RunState, RoundRecord]:
-    """The record has the bytes that would have travelled."""
-    started, federation = time.monotonic(), settings.federation
-    round_, bytes_down = Round(federation, state), 0
-
-    def play(name: str) -> tuple[AgentState, Update]:
-        return take_part(federation, name, agents[name].learner, round_.order(name), state.models, agents[name].state)
-
-    for name, (after, update) in zip(round_.plan.agents, pool.map(play, round_.plan.agents), strict=True):
-        try:
-            round_.add(name, update)
-        except RefusedUpdateError as error:
-            raise SettingsError(f"Training diverged on {name}: {error}. Lower the learning rate.") from error
-        steps = trail.since(update.cluster, agents[name].version)
-        bytes_down += state.models[0].nbytes if steps is None else sum(map(len, steps))
-        agents[name] = _Agent(agents[name].learner, after, trail.versions[update.cluster])
-    state = round_.close()
-    trail.extend(round_.steps, len(state.models))
-    return state, round_.record(bytes_down, round_.update_bytes * round_.counted, time.monotonic() - started)
 
 
 @contextmanager

@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattfed.forecasting.series import BASELINE_DAYS, Series, Values, recent_mean
+from wattfed.readings.clock import DAY_S
 from wattfed.settings import ModelSettings
 
 _RECENT_HOURS = (1, 3, 6, 12, 24, 72, 168)
 _LAST_STEPS = 4
-_DAY_S = 86_400
 
 
 class Features:
@@ -23,7 +23,7 @@ class Features:
         # Centred on each step: a habit is seldom kept to the minute.
         smooth = np.append(recent_mean(load, 2 * reach + 1)[reach + 1 :], np.full(reach + 1, np.nan))
         usual = series.same_slot(load, BASELINE_DAYS)
-        weekend = (series.clock_s // _DAY_S + 3) % 7 >= 5
+        weekend = (series.clock_s // DAY_S + 3) % 7 >= 5
         like_days = [series.same_slot(np.where(weekend == w, smooth, np.nan), 42, reach=reach) for w in (False, True)]
         # What the same time on earlier days says of each step, in kWh. The first is the one that is corrected.
         self._slots = _stack(
@@ -47,7 +47,7 @@ class Features:
             recent_mean(np.abs(load - usual), 14 * day),
             np.exp(recent_mean(np.log(load + 0.01), day)),
         )
-        angle = 2 * np.pi * (series.clock_s % _DAY_S) / _DAY_S
+        angle = 2 * np.pi * (series.clock_s % DAY_S) / DAY_S
         self._calendar = _stack(*(wave(n * angle) for n in (1, 2, 3) for wave in (np.sin, np.cos)), weekend)
         temperature_c = (series.temperature_c - 15) / 8 if model.weather else load * np.nan
         ahead = temperature_c if series.settings.future_weather else load * np.nan

@@ -17,6 +17,7 @@ from wattfed.forecasting.metrics import ForecastFigures, compare, mean_over
 from wattfed.forecasting.networks import build_network, forecast_loss
 from wattfed.forecasting.series import Series, series_of
 from wattfed.models import HouseholdModel, Model
+from wattfed.readings.clock import DAY_S
 from wattfed.readings.home import Home
 from wattfed.readings.intervals import interval_s
 from wattfed.readings.source import Readings
@@ -28,7 +29,6 @@ MAX_HOMES = 100
 _ORIGINS_A_DAY = 4
 _SCORED_ORIGINS = 400
 _OWN_MODEL_DAYS = 28
-_DAY_S = 86_400
 
 
 def initial_model(settings: RunSettings, start: Model | None = None) -> Model:
@@ -69,7 +69,7 @@ class _Split:
 def _held_out(series: Series, settings: RunSettings) -> NDArray[np.bool_]:
     if share := settings.forecast.holdout_last:
         return np.arange(len(series.load_kwh)) >= (1 - share) * series.end
-    week, every = (series.clock_s // _DAY_S + 3) // 7, settings.training.holdout_every_weeks
+    week, every = (series.clock_s // DAY_S + 3) // 7, settings.training.holdout_every_weeks
     return np.asarray((week - week[0]) % every == every // 2) if every > 1 else np.zeros(len(week), bool)
 
 

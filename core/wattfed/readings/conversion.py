@@ -117,6 +117,8 @@ class Conversion:
 
 def _sum(columns: list[pl.Series], flow: str) -> pl.Series:
     """Tariffs take turns, so one that is empty while another is filled has used nothing."""
+    # In a file of many homes, a column that this home never fills is a circuit that it does not have.
+    columns = [column for column in columns if column.count()] or columns
     table = pl.DataFrame({str(number): column for number, column in enumerate(columns)})
     taking_turns = flow in {"total", "export"} and table.drop_nulls().height < len(table) / 2
     known = (pl.any_horizontal if taking_turns else pl.all_horizontal)(pl.all().is_not_null())

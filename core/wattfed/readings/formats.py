@@ -8,8 +8,9 @@ from wattfed.errors import ReadingsError
 from wattfed.readings import green_button, nem12
 from wattfed.readings.containers import MAX_IN_MEMORY_BYTES, check_size
 from wattfed.readings.guessing import guess, is_meter_header
-from wattfed.readings.known_layouts import known, row_for_each_slot, slots
+from wattfed.readings.known_layouts import Known, known, row_for_each_slot, slots
 from wattfed.readings.layout import Layout
+from wattfed.readings.research import cer
 from wattfed.readings.sheet import Headings, Sheet, find_sheet, head_of, opened
 from wattfed.readings.table import TableFile
 
@@ -23,21 +24,25 @@ def open_meter_file(
 ) -> TableFile:
     """`given` is what the user said of the layout. With `generation`, the file's energy is what solar panels made."""
     with opened(path) as plain:
-        head = head_of(plain)
+        head, recognized = head_of(plain), None
         if (is_xml := bool(re.match(r"\s*<", head))) or nem12.is_nem12(head):
             check_size(path, plain.stat().st_size, MAX_IN_MEMORY_BYTES)
             sheet = (green_button.read_green_button if is_xml else nem12.read_nem12)(path, plain)
             layout = green_button.LAYOUT if is_xml else nem12.LAYOUT
+        elif cer.is_cer(head):
+            sheet, layout = cer.read_cer(path, plain), cer.LAYOUT
         else:
-            sheet, layout = _table(path, plain, given)
+            sheet, layout, recognized = _table(path, plain, given)
         if generation:
             layout = layout.under(
                 Layout(imports=(), exports=(), circuits={}, generation=layout.generation or layout.imports)
             )
-        return TableFile(sheet, layout, household, lambda id_: zone_of(id_, layout))
+        return TableFile(
+            sheet, layout, household, lambda id_: zone_of(id_, layout), recognized.correct if recognized else None
+        )
 
 
-def _table(path: Path, plain: Path, given: Layout) -> tuple[Sheet, Layout]:
+def _table(path: Path, plain: Path, given: Layout) -> tuple[Sheet, Layout, Known | None]:
     def is_header(headings: Headings) -> bool:
         if named := {*given.time, *given.imports}:
             return len(headings) > 1 and not named.isdisjoint(headings)
@@ -48,16 +53,18 @@ def _table(path: Path, plain: Path, given: Layout) -> tuple[Sheet, Layout]:
         raise NoReadingsError(
             f"{path}: found no heading row with a time and an energy column. Pass --time-column and --energy-column."
         )
-    layout = given
+    own = Layout()
     if recognized := known(sheet.headings):
-        sheet, layout = recognized.reshape(sheet), recognized.layout.under(given)
+        sheet, own = recognized.reshape(sheet), recognized.layout.under(recognized.more(sheet.columns))
+    layout = own.under(given)
     if slots(sheet.headings):
         sheet = row_for_each_slot(sheet)
     # The user's map renames circuits. It does not choose which there are.
     guessed = guess(
         sheet, Layout.model_construct(**{n: getattr(layout, n) for n in layout.model_fields_set - {"circuits"}})
     )
-    return sheet, guessed.under(Layout(circuits=_renamed(sheet, guessed.circuits, given.circuits)))
+    circuits = {column: name for column, name in own.circuits.items() if column in sheet.columns} or guessed.circuits
+    return sheet, guessed.under(Layout(circuits=_renamed(sheet, circuits, given.circuits))), recognized
 
 
 def _renamed(sheet: Sheet, circuits: dict[str, str], renames: dict[str, str]) -> dict[str, str]:

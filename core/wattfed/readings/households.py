@@ -6,6 +6,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from wattfed.errors import ReadingsError, explain
 from wattfed.readings import cells
+from wattfed.readings.research import cer
 from wattfed.readings.sheet import LINE, Sheet, find_sheet, opened
 from wattfed.vocabulary import Name, Share, Zone
 
@@ -24,8 +25,10 @@ class Household(BaseModel, frozen=True):
 
 def read_households(path: Path) -> dict[str, Household]:
     with opened(path) as plain:
-        if (sheet := find_sheet(path, plain, lambda headings: "household" in headings)) is None:
+        sheet = find_sheet(path, plain, lambda headings: "household" in headings or cer.is_allocations(headings))
+        if sheet is None:
             raise ReadingsError(f"{path}: found no heading row with a household column.")
+        sheet = sheet if "household" in sheet.columns else cer.as_households(sheet)
         sheet.check_unique(sheet.columns)
         return _households(sheet)
 

@@ -1,12 +1,13 @@
 """Layouts that are known by their headings. Each says only what cannot be guessed."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
 
 from wattfed.readings.layout import Layout
+from wattfed.readings.research import pecan_street, rbsa
 from wattfed.readings.sheet import LINE, Headings, Sheet
 
 _TIME_OF_DAY = re.compile(r"^\d{1,2}:\d\d(:\d\d)?( ?[AP]M)?", re.IGNORECASE)
@@ -18,6 +19,10 @@ class Known:
     columns: set[str]
     layout: Layout
     reshape: Callable[[Sheet], Sheet] = lambda sheet: sheet
+    more: Callable[[Sequence[str]], Layout] = lambda _: Layout()
+    """What depends on which other columns there are."""
+    correct: Callable[[pl.DataFrame], pl.DataFrame] | None = None
+    """Mends each home's table, where a publisher's faults are known."""
 
 
 def _known(name: str, columns: str, reshape: Callable[[Sheet], Sheet] = lambda sheet: sheet, **layout: object) -> Known:
@@ -67,6 +72,12 @@ KNOWN = [
     _known("HomeWizard P1", "time import_t1_kwh", cumulative=True),
     _known("LINZ NETZ", "datum_von energiemenge_in_kwh ersatzwert", substitute="ersatzwert", date_order="dmy"),
     _known("Octopus", "consumption_kwh start end"),
+    *(
+        Known({"dataid", time, whole}, Layout(name="Pecan Street"), more=pecan_street.layout_of)
+        for time in pecan_street.TIME_COLUMNS
+        for whole in ("grid", "use")
+    ),
+    Known({"siteid", "time", "service", "total", "heatcool"}, rbsa.LAYOUT, correct=rbsa.corrected),
     _known("PG&E", "type date start_time end_time notes", date_order="mdy"),
     _known("SCE", "energy_delivered_time_period", _sce_blocks),
     _known("SCE", "energy_consumption_time_period", _sce_blocks),

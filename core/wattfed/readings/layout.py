@@ -1,12 +1,11 @@
 """A layout: what a table's columns mean. Known layouts, guessed ones and users' layout files are all this one model."""
 
-import tomllib
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator
 
-from wattfed.errors import ReadingsError, explain
+from wattfed.errors import from_toml
 from wattfed.readings.cells import DateOrder
 from wattfed.readings.sheet import column_name
 from wattfed.vocabulary import Zone
@@ -51,14 +50,7 @@ class Layout(BaseModel, frozen=True, extra="forbid"):
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        try:
-            return cls.model_validate({"name": path.name} | tomllib.loads(path.read_text("utf-8-sig")))
-        except OSError as error:
-            raise ReadingsError(f"{path} cannot be read: {error.strerror}.") from error
-        except ValidationError as error:
-            raise ReadingsError(f"{path}: {explain(error)}.") from error
-        except ValueError as error:
-            raise ReadingsError(f"{path} is not TOML: {error}.") from error
+        return from_toml(cls, path, lambda given: {"name": path.name} | given)
 
     def under(self, other: "Layout") -> "Layout":
         """With whatever `other` sets in place of its own."""

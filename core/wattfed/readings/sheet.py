@@ -17,6 +17,8 @@ from wattfed.errors import ReadingsError
 from wattfed.readings.containers import unpacked
 
 LINE = "#line"
+ASIDE = "#aside"
+"""A column that a format may add, with the reason why a row is no reading."""
 BATCH_ROWS = 200_000
 MAX_TITLE_LINES = 100
 MAX_COLUMNS = 2_000

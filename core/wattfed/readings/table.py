@@ -14,7 +14,7 @@ from wattfed.readings.conversion import Conversion
 from wattfed.readings.guessing import is_export, unit_in
 from wattfed.readings.home import WEATHER_COLUMNS
 from wattfed.readings.layout import Layout
-from wattfed.readings.sheet import LINE, Sheet
+from wattfed.readings.sheet import ASIDE, LINE, Sheet
 from wattfed.readings.spool import Spool
 from wattfed.vocabulary import check_name
 
@@ -27,8 +27,15 @@ _TIME = "#time"
 class TableFile:
     """`zone_of` gives the zone of a household's stamps. Rows belong to `household` unless the layout names theirs."""
 
-    def __init__(self, sheet: Sheet, layout: Layout, household: str, zone_of: Callable[[str], str | None]) -> None:
-        self.path, self.layout, self._sheet = sheet.path, layout, sheet
+    def __init__(
+        self,
+        sheet: Sheet,
+        layout: Layout,
+        household: str,
+        zone_of: Callable[[str], str | None],
+        correct: Callable[[pl.DataFrame], pl.DataFrame] | None = None,
+    ) -> None:
+        self.path, self.layout, self._sheet, self._correct = sheet.path, layout, sheet, correct
         self._zone_of = (lambda _: layout.clock) if layout.clock else zone_of
         self._default_id = household
         self._weather = [name for name in WEATHER_COLUMNS if name in sheet.columns]
@@ -53,6 +60,9 @@ class TableFile:
 
     def _readings_in(self, batch: pl.DataFrame) -> pl.DataFrame:
         """Without repeated headings, notes and totals, and with the time in one column."""
+        if ASIDE in batch.columns:
+            self._set_aside[None].update(batch[ASIDE].drop_nulls())
+            batch = batch.filter(pl.col(ASIDE).is_null())
         date, *clock = (batch[name] for name in self.layout.time)
         batch = batch.with_columns(cells.joined(date, *clock).alias(_TIME))
         if date.dtype != pl.String or not (undated := ~date.str.contains(r"^\W*\d|\d\d\W+\d\d").fill_null(False)).any():
@@ -131,7 +141,7 @@ class TableFile:
         conversion = Conversion(self._sheet, self.layout, household, self._zone_of(household))
         table = conversion.table(self._spool.rows(household))
         self.cumulative, self._set_aside[household] = conversion.cumulative, conversion.set_aside
-        return table
+        return self._correct(table) if self._correct else table
 
     @property
     def set_aside(self) -> Counter[str]:

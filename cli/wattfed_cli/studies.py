@@ -1,0 +1,118 @@
+"""`wattfed study`: the papers' experiments, and a comparison of algorithms."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from typer import Context, Option, Typer
+
+from wattfed.errors import checked
+from wattfed_cli import options as opt
+
+if TYPE_CHECKING:
+    from wattfed.studies.notebook import Notebook
+    from wattfed.studies.scale import Scale
+
+app = Typer(
+    no_args_is_help=True, help="Run the papers' experiments, or compare algorithms. A repeated command resumes."
+)
+_study = opt.taking(
+    {
+        "output": Annotated[Path | None, Option("--output", "-o", metavar="DIR", help="[default: studies]")],
+        "seeds": Annotated[int | None, Option(min=1, help="How many times to repeat it.  [default: 3]")],
+        "layers": Annotated[int | None, Option(help="For a smaller network than the study's own.")],
+        "units": Annotated[int | None, Option(help="In each layer.")],
+        "config": Annotated[Path | None, Option(metavar="RUN.toml", help="Changes to wattfed's default.")],
+    }
+)
+
+
+@contextmanager
+def _opened(context: Context, readings: list[Path]) -> Iterator[tuple["Notebook", "Scale"]]:
+    from wattfed.studies.notebook import Notebook
+    from wattfed.studies.scale import Scale
+    from wattfed.studies.tables import as_text
+    from wattfed_cli import display
+
+    given = opt.given(context)
+    scale = checked(Scale, {name: given[name] for name in Scale.model_fields if name in given})
+    with display.bars() as progress:
+        folder = Path(given.get("output", "studies"))
+        yield (notebook := Notebook(folder, str(context.info_name), opt.read(context, *readings), progress)), scale
+    for title, table in notebook.tables.items():
+        headings, rows = as_text(table)
+        if len(headings) <= 8:  # The wider ones are for the report.
+            display.out.print(f"\n{title}", style="bold")
+            display.table(headings, rows)
+    display.out.print(f"\nThe report is {notebook.folder / 'report.md'}, with its tables as CSV beside it.")
+
+
+@app.command()
+@opt.reading
+@_study
+def weather(context: Context, readings: opt.Files, epochs: opt.Epochs = None) -> None:
+    """Paper 1, Table V: three networks, with and without weather."""
+    from wattfed.studies import paper_one
+
+    with _opened(context, readings) as opened:
+        paper_one.weather(*opened)
+
+
+@app.command()
+@opt.reading
+@_study
+def algorithms(
+    context: Context,
+    readings: opt.Files,
+    rounds: Annotated[int, Option(min=2, max=1000, help="Scores come after these, and after a quarter.")] = 20,
+) -> None:
+    """Paper 1, Tables I to IV and Fig. 4: FedAvg, FedProx and L2GD on five clients."""
+    from wattfed.studies import paper_one
+
+    with _opened(context, readings) as opened:
+        paper_one.algorithms(*opened, rounds)
+
+
+@app.command()
+@opt.reading
+@_study
+def clustering(
+    context: Context,
+    readings: opt.Files,
+    epochs: opt.Epochs = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Of the households table.  [default: client_type, dwelling]")
+    ] = None,
+    clients: Annotated[int, Option(min=6, help="The size of the samples.")] = 30,
+) -> None:
+    """Paper 2, Tables I to V: individual, centralized, federated and clustered forecasts."""
+    from wattfed.studies import paper_two
+
+    with _opened(context, readings) as opened:
+        paper_two.clustering(*opened, by or (), clients)
+
+
+@app.command()
+@opt.reading
+@_study
+def compare(
+    context: Context,
+    readings: opt.Files,
+    algorithm: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME", help="Or module:Class for your own; repeatable.  [default: l2gd, fedavg, fedprox, local]"
+        ),
+    ] = None,
+    task: Literal["disaggregate", "forecast"] = "disaggregate",
+    epochs: opt.Epochs = None,
+    tune: Annotated[bool, Option(help="Give each algorithm the best of three learning rates.")] = True,
+) -> None:
+    """Any algorithms, at equal epochs and with equal tuning."""
+    from wattfed.studies import comparison
+
+    sys.path.append(str(Path.cwd()))  # As `python -m` would, for the user's own module.
+    with _opened(context, readings) as opened:
+        comparison.compare(*opened, algorithm or ["l2gd", "fedavg", "fedprox", "local"], task, tune=tune)

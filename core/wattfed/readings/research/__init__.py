@@ -1,0 +1,1 @@
+"""Research data sets, as their publishers lay them out."""

@@ -1,0 +1,30 @@
+"""Forecasts tested as paper 2 does: each home trains on the first 80% of its own time, and is scored on the rest."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from datetime import datetime
+
+from wattfed.forecasting.forecaster import Forecaster, Forecasts
+from wattfed.models import Models
+from wattfed.readings.home import Home
+from wattfed.readings.source import Readings
+
+NAIVE = {"yesterday": "the same time yesterday", "mean_28_days": "its mean over 28 days"}
+
+
+def tested_from(home: Home) -> datetime:
+    times = home.table.drop_nulls("total_kwh")["timestamp"]
+    first: datetime = times[len(times) * 4 // 5]
+    return first
+
+
+def earlier_parts(homes: Iterable[Home]) -> Readings:
+    return Readings.of(
+        replace(home, table=home.table.filter(home.table["timestamp"] < tested_from(home))) for home in homes
+    )
+
+
+def backtests(models: Models, homes: Iterable[Home]) -> Iterator[Forecasts]:
+    """From every interval of each home's tested part, with no further training."""
+    forecaster = Forecaster(models, fine_tune=False)
+    return (forecaster.forecasts(home, tested_from(home)) for home in homes)

@@ -1,0 +1,176 @@
+"""A fair test of algorithms: the same network, epochs, tuning, data and seeds for each, in float32."""
+
+import hashlib
+import inspect
+import pkgutil
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Protocol
+
+import numpy as np
+import polars as pl
+
+from wattfed.errors import ReadingsError, SettingsError, checked
+from wattfed.federation.algorithm import Algorithm
+from wattfed.forecasting.metrics import mean_over
+from wattfed.models import HouseholdModel, Models
+from wattfed.progress import Progress
+from wattfed.readings.source import Readings
+from wattfed.settings import RunSettings
+from wattfed.studies import plots
+from wattfed.studies.backtests import NAIVE, backtests, earlier_parts
+from wattfed.studies.day_pool import DayPool
+from wattfed.studies.notebook import DEFAULT, Notebook, Rows, Trial
+from wattfed.studies.scale import Scale
+from wattfed.studies.tables import over_seeds
+from wattfed.training import LocalRun
+from wattfed.vocabulary import TaskName
+
+RATE_FACTORS = (0.5, 1, 2)
+LEFT_OUT_EVERY = 5
+SCORES = ("shared model", "before fine-tuning", "after fine-tuning", "homes left out")
+
+
+class _Testbed(Protocol):
+    """A seed's split: a fifth of the homes are left out, and the members keep part of their time for testing."""
+
+    training: Readings
+
+    def score(self, models: Models, *, left_out: bool = False) -> float | None: ...
+
+    def naive(self, models: Models, *, left_out: bool) -> dict[str, float | None]: ...
+
+
+def _left_out(homes: int, seed: int) -> np.typing.NDArray[np.bool_]:
+    if homes < LEFT_OUT_EVERY:
+        raise ReadingsError(
+            f"A comparison needs {LEFT_OUT_EVERY} homes that can train, to leave one out. There are {homes}."
+        )
+    return np.random.default_rng(seed).permutation(homes) < homes // LEFT_OUT_EVERY
+
+
+class _Disaggregation:
+    def __init__(self, readings: Readings, seed: int) -> None:
+        self._pool = pool = DayPool(readings, seed, whole_weeks=True)
+        left_out = _left_out(len(pool.homes), seed)
+        self.training = pool.as_homes(np.flatnonzero(~left_out))
+        self._days = {True: left_out[pool.home_of], False: ~left_out[pool.home_of] & pool.tested}
+        # The naive shares must not learn from the homes left out either.
+        pool.tested = pool.tested | self._days[True]
+
+    def score(self, models: Models, *, left_out: bool = False) -> float | None:
+        days = self._days[left_out]
+        return self._pool.scored(self._pool.by_models(models, days), days).pooled.eacc
+
+    def naive(self, models: Models, *, left_out: bool) -> dict[str, float | None]:
+        days = self._days[left_out]
+        return {name: self._pool.scored(kwh[days], days).pooled.eacc for name, kwh in self._pool.naive().items()}
+
+
+class _Forecasting:
+    def __init__(self, readings: Readings, seed: int) -> None:
+        ids, left_out = np.array(list(readings.households)), _left_out(len(readings), seed)
+        self._homes = {side: readings.only(ids[left_out == side].tolist()) for side in (True, False)}
+        self.training = earlier_parts(self._homes[False])
+
+    def _rmse(self, models: Models, left_out: bool) -> dict[str, float]:
+        figures = mean_over(each.figures() for each in backtests(models, self._homes[left_out]))
+        return {name: each.rmse_kwh for name, each in figures.items()}
+
+    def score(self, models: Models, *, left_out: bool = False) -> float | None:
+        return self._rmse(models, left_out).get("forecast")
+
+    def naive(self, models: Models, *, left_out: bool) -> dict[str, float | None]:
+        rmse = self._rmse(models, left_out)
+        return {label: rmse.get(name) for name, label in NAIVE.items()}
+
+
+def algorithm_named(name: str) -> Algorithm:
+    """One of wattfed's, or `module:Class`, with its default settings. This imports that module."""
+    if name == "centralized":
+        raise SettingsError("Centralized training is not a federated algorithm. `wattfed study weather` runs it.")
+    if ":" not in name:
+        return RunSettings.load(algorithm={"name": name}).algorithm
+    try:
+        kind = pkgutil.resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise SettingsError(f"{name} cannot be loaded: {error}. Write it as module:Class, from this folder.") from error
+    if not (inspect.isclass(kind) and issubclass(kind, Algorithm)) or inspect.isabstract(kind):
+        raise SettingsError(f"{name} is not a subclass of wattfed.federation.algorithm.Algorithm with a `plan`.")
+    return checked(kind, {})
+
+
+def _fingerprint(algorithm: Algorithm) -> str:
+    """With its file's text, so that an edited algorithm is run again."""
+    source = inspect.getsource(inspect.getmodule(type(algorithm)) or type(algorithm))
+    return f"{algorithm!r} {hashlib.sha256(source.encode()).hexdigest()[:12]}"
+
+
+def _validated(bed: _Testbed, algorithm: Algorithm, settings: RunSettings, progress: Progress) -> Rows:
+    """The last round's score on the run's own held-out weeks, with lower as better. No tested data is seen."""
+    run = LocalRun(bed.training, settings, algorithm=algorithm)
+    run.play(progress)
+    if not (scores := run.rounds[-1].scores):
+        raise ReadingsError("No home has enough weeks to hold one out for tuning. Pass --no-tune.")
+    return [{"rate": settings.training.learning_rate, "error": scores.get("relative_rmse", 1 - scores.get("eacc", 0))}]
+
+
+def _tested(bed: _Testbed, algorithm: Algorithm | None, settings: RunSettings, progress: Progress) -> Rows:
+    run = LocalRun(bed.training, settings, algorithm=algorithm)
+    run.play(progress)
+    tuned = run.conclude(progress)
+    agent_of = {id_: agent for agent, learner in run.learners.items() for id_ in learner.households}
+
+    def untuned(own: bool) -> Models:
+        weights = {id_: run.models_of(agent)[own] for id_, agent in agent_of.items()}
+        return Models(
+            tuned.shared, {id_: HouseholdModel(weights[id_], each.appliances) for id_, each in tuned.households.items()}
+        )
+
+    scores = [*map(bed.score, (untuned(False), untuned(True), tuned)), bed.score(tuned, left_out=True)]
+    cost = {"rounds": len(run.rounds), "megabytes": sum(each.bytes_down + each.bytes_up for each in run.rounds) / 1e6}
+    rows: Rows = [dict(zip(SCORES, scores, strict=True)) | cost | {"rate": settings.training.learning_rate}]
+    if algorithm is None:
+        members, others = (bed.naive(tuned, left_out=side) for side in (False, True))
+        rows += (
+            {"method": name} | dict.fromkeys(SCORES, members[name]) | {SCORES[-1]: others[name]} for name in members
+        )
+    return rows
+
+
+def compare(notebook: Notebook, scale: Scale, names: Sequence[str], task: TaskName, *, tune: bool = True) -> None:
+    algorithms = {name: algorithm_named(name) for name in names}
+
+    @lru_cache(1)
+    def bed(seed: int) -> _Testbed:
+        return _Forecasting(notebook.readings, seed) if task == "forecast" else _Disaggregation(notebook.readings, seed)
+
+    usual = scale.sized(task, 0).training.learning_rate
+
+    def trial(name: str, seed: int, rate: float, *, tuning: bool = False) -> Trial:
+        plain = {"rounds": {"compression": "float32"}, "training": {"learning_rate": rate, "precision": "float32"}}
+        labels = {"method": name, "algorithm": _fingerprint(algorithms[name]), "tuning": tuning}
+        work = _validated if tuning else _tested
+        return Trial(
+            labels, scale.sized(task, seed).replace(**plain), lambda *given: work(bed(seed), algorithms[name], *given)
+        )
+
+    rates = dict.fromkeys(names, usual)
+    if tune:
+        tried = notebook.run([trial(name, 0, usual * factor, tuning=True) for name in names for factor in RATE_FACTORS])
+        rates = dict(tried.group_by("method").agg(pl.col("rate").sort_by("error").first()).rows())
+
+    def trials(seed: int) -> list[Trial]:
+        default = Trial({"method": DEFAULT}, scale.sized(task, seed), lambda *given: _tested(bed(seed), None, *given))
+        return [*(trial(name, seed, rates[name]) for name in names), default]
+
+    results = notebook.run([each for seed in range(scale.seeds) for each in trials(seed)]).drop("algorithm", "tuning")
+    measure = "RMSE in kWh; lower is better" if task == "forecast" else "hourly Eacc; higher is better"
+    tuning = f"Each algorithm's learning rate is the best of {len(RATE_FACTORS)} on held-out weeks. " if tune else ""
+    budget = f"{scale.sized(task, 0).epochs} epochs each, and {scale.seeds} seeds."
+    notebook.say(f"{budget} {tuning}The default is untuned, and sends four bits.")
+    table = over_seeds(results, ["method"], [*SCORES, "rate", "rounds", "megabytes"])
+    notebook.table("comparison", f"Scores, as {measure}", table.drop("rate ±", "rounds ±", "MB ±", strict=False))
+    scores = results.drop_nulls("rounds").unpivot(SCORES, index="method", variable_name="model", value_name="score")
+    notebook.plot("comparison", "Each seed", plots.dots(scores, "method", "model", "score", x_label=measure))
+    notebook.close(results)

@@ -1,0 +1,130 @@
+"""Every sub-metered day of some homes in one pool, to be dealt to clients and tested on, as paper 1 does."""
+
+from collections.abc import Iterable
+from typing import Literal, get_args
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from wattfed import fitting
+from wattfed.assignment import assign
+from wattfed.disaggregation.days import Days, Grid, Mask, clock_hours, days_of
+from wattfed.disaggregation.disaggregator import Disaggregator
+from wattfed.disaggregation.features import features
+from wattfed.disaggregation.inference import estimate
+from wattfed.disaggregation.metrics import Metrics, metrics_of, tally
+from wattfed.disaggregation.networks import Network
+from wattfed.errors import ReadingsError
+from wattfed.federation.learner import Weights, seed_from
+from wattfed.models import Models
+from wattfed.readings.clock import HOUR_S, as_times
+from wattfed.readings.home import Home, without_empty_columns
+from wattfed.readings.households import Household
+from wattfed.readings.intervals import hourly
+from wattfed.readings.source import Readings
+from wattfed.settings import RunSettings
+
+Split = Literal["homogeneous", "heterogeneous", "by home"]
+SPLITS: tuple[Split, ...] = get_args(Split)
+CLIENTS = 5
+TESTED = 0.3
+_ON_KWH = 0.01
+Clients = NDArray[np.intp]
+"""Each day's client, from 0."""
+
+
+def client_name(client: int) -> str:
+    return f"client {client + 1}"
+
+
+class DayPool:
+    """30% of the days are for testing: at random as in the paper, or in whole weeks, since neighbours are alike."""
+
+    def __init__(self, readings: Readings, seed: int, *, whole_weeks: bool = False) -> None:
+        self.appliances, self._seed = assign(readings, RunSettings()).settings.appliances, seed
+        grids = ((home, days_of(home, self.appliances)) for home in map(hourly, readings) if home.appliances)
+        self.homes, kept = [], []
+        for home, days in grids:
+            if days.metered.any():
+                self.homes.append(home)
+                kept.append(days[days.metered])
+        self.home_of = np.repeat(np.arange(len(kept)), [len(days.dates) for days in kept])
+        names = "dates", "load_kwh", "temperature_c", "humidity_pct", "appliances_kwh"
+        pooled = {name: np.concatenate([getattr(days, name) for days in kept]) for name in names}
+        self.days = Days(**pooled, owns=np.full(len(self.appliances), np.nan, np.float32))
+        if len(self.home_of) < 14 * CLIENTS:
+            raise ReadingsError(
+                f"A study needs {14 * CLIENTS} days of appliance readings. These have {len(self.home_of)}."
+            )
+        spans = (self.days.dates + 3) // 7 if whole_weeks else self.days.dates
+        units, unit_of = np.unique([self.home_of, spans], axis=1, return_inverse=True)
+        self.tested: Mask = (self._rng("test").permutation(units.shape[1]) < TESTED * units.shape[1])[unit_of]
+
+    def _rng(self, purpose: str) -> np.random.Generator:
+        return np.random.default_rng(seed_from(self._seed, purpose))
+
+    def clients(self, split: Split) -> Clients:
+        """In the heterogeneous split, the last client has the fifth of the days with the most appliances off."""
+        if split == "by home":
+            return self._rng(split).permutation(len(self.homes))[self.home_of] % CLIENTS
+        places = self._rng(split).permutation(len(self.home_of))
+        if split == "homogeneous":
+            return places % CLIENTS
+        kwh = self.days.appliances_kwh
+        on = (kwh > _ON_KWH).sum(axis=(1, 2)) / np.isfinite(kwh).sum(axis=(1, 2))
+        clients = places % (CLIENTS - 1)
+        clients[np.argsort(on, kind="stable")[: len(on) // CLIENTS]] = CLIENTS - 1
+        return clients
+
+    def as_agents(self, clients: Clients) -> Readings:
+        """Each client's training days end to end, as one home. Only for networks that see a day alone."""
+
+        def home(client: int) -> Home:
+            days = self.days[(clients == client) & ~self.tested]
+            grids = {"total_kwh": days.load_kwh, "temperature_c": days.temperature_c, "humidity_pct": days.humidity_pct}
+            grids |= {f"{name}_kwh": days.appliances_kwh[..., place] for place, name in enumerate(self.appliances)}
+            table = pl.DataFrame({name: grid.ravel().astype(float) for name, grid in grids.items()}, nan_to_null=True)
+            table = table.select(as_times(HOUR_S * np.arange(len(table))), pl.all(), duration_s=float(HOUR_S))
+            name = client_name(client)
+            return Home(Household(id=name, agent=name, timezone="UTC"), without_empty_columns(table))
+
+        return Readings.of(map(home, np.unique(clients[~self.tested])))
+
+    def as_homes(self, numbers: Iterable[int]) -> Readings:
+        """Those homes as they are, but without the appliance readings of the days that are tested."""
+
+        def blanked(number: int) -> Home:
+            home = self.homes[number]
+            kept = pl.Series(~np.isin(clock_hours(home) // 24, self.days.dates[self.tested & (self.home_of == number)]))
+            table = home.table.with_columns(pl.when(kept).then(pl.col(f"{name}_kwh")) for name in home.appliances)
+            return Home(home.household, without_empty_columns(table))
+
+        return Readings.of(map(blanked, numbers))
+
+    def by_network(self, settings: RunSettings, weights: Weights, rows: Mask) -> Grid:
+        """Estimates for those days, each seen alone."""
+        days = self.days[rows]
+        shares = estimate(fitting.loaded(Network, settings, weights), days, features(days, settings.model)).shares
+        return shares * days.load_kwh[..., None]
+
+    def by_models(self, models: Models, rows: Mask) -> Grid:
+        """Estimates for those days, from each home's breakdown as a user would get it."""
+        disaggregator, grids = Disaggregator(models), []
+        for number in np.unique(self.home_of[rows]):
+            table = disaggregator.breakdown(home := self.homes[number]).table("hour").with_columns(total_kwh="load_kwh")
+            days = days_of(Home(home.household, table), self.appliances)
+            grids.append(days.appliances_kwh[self.days.dates[rows & (self.home_of == number)] - days.dates[0]])
+        return np.concatenate(grids)
+
+    def naive(self) -> dict[str, Grid]:
+        """Estimates for every day, by name."""
+        days = self.days[~self.tested]
+        loads = np.nansum(days.load_kwh[..., None] * np.isfinite(days.appliances_kwh), axis=(0, 1))
+        shares = np.nansum(days.appliances_kwh, axis=(0, 1)) / loads.clip(min=1e-9)
+        by_share = (self.days.load_kwh[..., None] * shares).astype(np.float32)
+        return {"a fixed share of the load": by_share, "always zero": np.zeros_like(by_share)}
+
+    def scored(self, estimates: Grid, rows: Mask) -> Metrics:
+        """`estimates` are of those days. A metered hour without one has an estimate of zero."""
+        return metrics_of(tally(np.nan_to_num(estimates), self.days.appliances_kwh[rows], self.appliances))
