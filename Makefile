@@ -32,7 +32,7 @@ test-home-assistant: $(VENV)/.installed-dev $(HA_VENV)/.installed
 test-network: $(VENV)/.installed-dev
 	unshare --net $(BIN)/pytest -m network $(ARGS)
 
-# DATA holds the folders rbsa, sgsc and mixed: see docs/accuracy.md.
+# DATA holds the folders rbsa and sgsc: see docs/accuracy.md.
 bench: $(VENV)/.installed-dev build/flower/.installed
 	$(BIN)/python -m benchmarks.speed $(DATA) --flower build/flower/bin/python $(ARGS)
 

@@ -1,4 +1,4 @@
-"""The forecasting figures of docs/accuracy.md, on a folder that holds `sgsc` and `mixed`."""
+"""The forecasting figures of docs/accuracy.md, on a folder that holds `sgsc`."""
 
 import argparse
 import time
@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.metrics import adjusted_rand_score
 
 import wattfed
 from wattfed.forecasting.features import Features
@@ -57,10 +56,10 @@ def by_pooled_trees(homes: Iterable[Home], settings: wattfed.RunSettings) -> Sco
     return score
 
 
-def report(label: str, scorer: Scorer, homes: Iterable[Home], by: str, since: Callable[[Home], datetime]) -> None:
+def report(label: str, scorer: Scorer, homes: Iterable[Home], since: datetime) -> None:
     groups: dict[str, list[dict[str, ForecastFigures]]] = {}
     for home in homes:
-        groups.setdefault(home.household.attributes[by], []).append(scorer(home, since(home)))
+        groups.setdefault(home.household.attributes["group"], []).append(scorer(home, since))
     for group, each in sorted(groups.items()):
         ours, yesterday, mean = mean_over(each).values()
         band = f"{ours.coverage:.3f}" if ours.coverage else "-"
@@ -94,49 +93,18 @@ def sgsc(folder: Path, settings: wattfed.RunSettings, peers: bool, validate: boo
         scorers["pooled trees"] = by_pooled_trees(members, models.shared.settings)
     for label, scorer in scorers.items():
         homes = everyone.only(members.households) if label == "individual" else everyone
-        report(label, scorer, homes, "group", lambda _: since)
-
-
-def mixed(folder: Path, settings: wattfed.RunSettings) -> None:
-    """Each client trains on the first 80% of its own year, and is tested on the rest."""
-    everyone = wattfed.read(folder / "readings.parquet", households=folder / "households.csv")
-    training = wattfed.Readings.of(Home(home.household, home.table.head(len(home.table) * 4 // 5)) for home in everyone)
-
-    def since(home: Home) -> datetime:
-        return home.table["timestamp"][len(home.table) * 4 // 5]
-
-    report("default", by_model(timed("default", training, settings)), everyone, "client_type", since)
-    types = {str(each.agent): each.attributes["client_type"] for each in everyone.households.values()}
-    lstm = wattfed.RunSettings.load(
-        task="forecast", preset="paper", epochs=10, forecast={"interval_minutes": 60, "holdout_last": 0}
-    )
-    for label, clustering in {
-        "LSTM, federated": None,
-        "LSTM, by updates": {"by": "updates", "k": 2},
-        "LSTM, by client type": {"by": "attribute", "attribute": "client_type"},
-    }.items():
-        models = timed(label, training, lstm.replace(clustering=clustering))
-        report(label, by_model(models), everyone, "client_type", since)
-        if labels := {agent: cluster.id for cluster in models.clusters for agent in cluster.agents}:
-            agreement = adjusted_rand_score([types[agent] for agent in labels], list(labels.values()))
-            print(
-                f"{label}: adjusted Rand index {agreement:.2f} with client type; {[c.agents for c in models.clusters]}"
-            )
+        report(label, scorer, homes, since)
 
 
 def main() -> None:
-    parts = ["sgsc", "peers", "mixed"]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    parser.add_argument("--no-peers", action="store_true", help="leave out individual models and pooled trees")
     parser.add_argument("--validate", action="store_true", help="score the last 60 days of train.parquet, to choose by")
     parser.add_argument("--config", type=Path, help="settings other than the defaults")
     args = parser.parse_args()
     settings = wattfed.RunSettings.load(args.config, task="forecast")
-    if {"sgsc", "peers"} & set(args.only):
-        sgsc(args.data / "sgsc", settings, "peers" in args.only, args.validate)
-    if "mixed" in args.only:
-        mixed(args.data / "mixed", settings)
+    sgsc(args.data / "sgsc", settings, not args.no_peers, args.validate)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ from tests.support.homes import planted
 from wattfed.errors import SettingsError
 from wattfed.progress import silent
 from wattfed.readings.home import Home
-from wattfed.readings.output import households_table, readings_table, write_tables
 from wattfed.studies import comparison, paper_one, paper_two
 from wattfed.studies.day_pool import SPLITS, DayPool
 from wattfed.studies.notebook import DEFAULT, Notebook
@@ -101,8 +100,7 @@ def test_clustering_gives_each_table_as_a_mean_over_clients(tmp_path, scale):
 
 @pytest.mark.parametrize("task", ["disaggregate", "forecast"])
 def test_compare_runs_an_algorithm_from_outside_the_package(tmp_path, homes, scale, task):
-    write_tables(map(readings_table, homes), tmp_path / "readings.parquet")
-    write_tables([households_table(homes.households.values())], tmp_path / "households.csv")
+    homes.save(tmp_path)
     files = [tmp_path / "readings.parquet", "--households", tmp_path / "households.csv", "--config", scale.config]
     own = "examples.fedadagrad:FedAdagrad"
     chosen = ["--algorithm", "fedavg", "--algorithm", own, "--task", task, "--seeds", 2, "-o", tmp_path]

@@ -11,7 +11,7 @@ import httpx
 from wattfed.assignment import threads_each
 from wattfed.federation.codecs import CODECS
 from wattfed.models import Model
-from wattfed.readings.output import households_table, readings_table, write_tables
+from wattfed.readings.source import Readings
 from wattfed.rpc.invitation import Invitation
 from wattfed.rpc.v1 import coordinator_pb2 as pb
 from wattfed.rpc.v1.coordinator_pb2_grpc import CoordinatorStub
@@ -102,9 +102,7 @@ class Deployment:
 
     def give(self, agent, homes):
         """Write, or replace, an agent's files."""
-        homes = list(homes)
-        write_tables(map(readings_table, homes), self.folder / agent / "readings.parquet")
-        write_tables([households_table(home.household for home in homes)], self.folder / agent / "households.csv")
+        Readings.of(homes).save(self.folder / agent)
 
     def add_agent(self, agent, homes, **settings):
         self.give(agent, homes)

@@ -18,6 +18,7 @@ from wattfed.readings.layout import Layout
 from wattfed.readings.merging import combined
 from wattfed.readings.open_meteo import OpenMeteo
 from wattfed.readings.options import ReadOptions
+from wattfed.readings.output import households_table, readings_table, write_tables
 from wattfed.readings.table import TableFile
 from wattfed.readings.weather import Weather, read_weather, with_weather
 
@@ -64,6 +65,11 @@ class Readings:
 
     def only(self, households: Iterable[str]) -> "Readings":
         return Readings({id_: self.households[id_] for id_ in households}, self._load, self._weather)
+
+    def save(self, folder: str | PathLike[str]) -> None:
+        """As `readings.parquet` and `households.csv`."""
+        write_tables(map(readings_table, self), Path(folder, "readings.parquet"))
+        write_tables([households_table(self.households.values())], Path(folder, "households.csv"))
 
 
 def read(*paths: str | PathLike[str], **options: object) -> Readings:
