@@ -16,11 +16,17 @@ export function Agents() {
     ["Agent", (agent) => agent.id],
     ["Presence", (agent) => html`<${Badge} kind=${presence(agent)} />`],
     ["Last seen", (agent) => when(agent.last_seen_at), "quiet wide"],
-    ["Last update", (agent) => html`${when(agent.last_update_at)}${agent.problem && html`<p class="problem">⚠ ${agent.problem}</p>`}`],
+    [
+      "Last update",
+      (agent) => html`${when(agent.last_update_at)}${agent.problem && html`<p class="problem">⚠ ${agent.problem}</p>`}`,
+    ],
     ["", (agent) => !agent.revoked_at && revoke(agent), "number"],
   ];
   async function invite({ agent, households, prefix }) {
-    const ids = households.split(",").map((id) => id.trim()).filter(Boolean);
+    const ids = households
+      .split(",")
+      .map((id) => id.trim())
+      .filter(Boolean);
     setInvited(await post("invitations", { agent: agent.trim(), households: ids, prefix: prefix || null }));
   }
   return html`
@@ -35,7 +41,10 @@ export function Agents() {
         <${Field} label="Its households, with commas" name="households" placeholder="the one with its name" />
         <${Field} label="Or any that start with" name="prefix" />
       <//>
-      ${invited && html`<${Secret} label="Invitation for ${invited.agent}" text=${invited.invitation}>
-        It works once, within three days. On the agent's host, run <code>wattfed agent --readings FILE --join INVITATION</code>.<//>`}
+      ${
+        invited &&
+        html`<${Secret} label="Invitation for ${invited.agent}" text=${invited.invitation}>
+        It works once, within three days. On the agent's host, run <code>wattfed agent --readings FILE --join INVITATION</code>.<//>`
+      }
     <//>`;
 }

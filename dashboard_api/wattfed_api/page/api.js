@@ -21,7 +21,9 @@ async function call(method, where, { query = {}, body, headers, signal } = {}) {
     throw new Error("The server cannot be reached. Check that it is running, and your connection.");
   });
   if (answer.ok) return answer;
-  const { detail } = await answer.json().catch(() => ({ detail: `The server answered ${answer.status}. Try again later.` }));
+  const { detail } = await answer
+    .json()
+    .catch(() => ({ detail: `The server answered ${answer.status}. Try again later.` }));
   if (answer.status === 401) dispatchEvent(new Event("refused"));
   throw Object.assign(new Error(detail), { status: answer.status });
 }
@@ -42,7 +44,7 @@ export async function* events(where, lastId, signal) {
   const answer = await call("GET", where, { headers: { "Last-Event-ID": lastId }, signal });
   const reader = answer.body.pipeThrough(new TextDecoderStream()).getReader();
   let rest = "";
-  for (let piece; !(piece = await reader.read()).done; ) {
+  for (let piece; !(piece = await reader.read()).done;) {
     const blocks = (rest + piece.value).split("\n\n");
     rest = blocks.pop();
     const found = blocks.map((block) => /^event: (\w+)\ndata: ([^\n]*)/.exec(block)).filter(Boolean);

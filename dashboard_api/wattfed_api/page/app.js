@@ -23,7 +23,8 @@ function address() {
 }
 
 function operatorView({ section, ids }) {
-  if (section === "households") return ids.length ? html`<${Home} key=${ids[0]} id=${ids[0]} operator />` : html`<${Households} />`;
+  if (section === "households")
+    return ids.length ? html`<${Home} key=${ids[0]} id=${ids[0]} operator />` : html`<${Households} />`;
   if (section === "agents") return html`<${Agents} />`;
   if (section === "totals") return html`<${Totals} />`;
   if (ids.length > 1) return html`<${Compare} key=${ids.join()} ids=${ids} />`;
@@ -39,7 +40,9 @@ function App() {
       setPlace(address());
       setTimeout(() => document.querySelector("h1")?.focus(), 50);
     });
-    addEventListener("refused", () => change(null, false, "That token is unknown or has been revoked. Ask for a new one."));
+    addEventListener("refused", () =>
+      change(null, false, "That token is unknown or has been revoked. Ask for a new one."),
+    );
   }, []);
   const own = useLoad(async () => {
     const found = token() ? await get("token") : null;
@@ -47,7 +50,8 @@ function App() {
     return found && { ...found, secret: token() };
   }, [token()]);
   const caller = token() && own.value?.secret === token() ? own.value : undefined;
-  const link = ([section, name]) => html`<a href="#${section}" aria-current=${section === place.section && "page"}>${name}</a>`;
+  const link = ([section, name]) =>
+    html`<a href="#${section}" aria-current=${section === place.section && "page"}>${name}</a>`;
   const erased = () => change(null, false, "The household's results and tokens are erased.");
   return html`
     <header class="top">
@@ -56,11 +60,13 @@ function App() {
       ${token() && html`<button type="button" onClick=${() => change(null)}>Sign out</button>`}
     </header>
     <main>
-      ${token()
-        ? html`<${Loaded} from=${{ ...own, value: caller }}>
+      ${
+        token()
+          ? html`<${Loaded} from=${{ ...own, value: caller }}>
             ${({ household }) => (household ? html`<${Home} id=${household} onErased=${erased} />` : operatorView(place))}
           <//>`
-        : html`<${SignIn} message=${message} act=${(fields) => change(fields.token.trim().split("#token=").pop(), fields.remember)} />`}
+          : html`<${SignIn} message=${message} act=${(fields) => change(fields.token.trim().split("#token=").pop(), fields.remember)} />`
+      }
     </main>`;
 }
 

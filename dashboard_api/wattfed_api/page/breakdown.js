@@ -1,12 +1,22 @@
 // Where a household's electricity went: one month or day in focus, among its neighbours.
-import { OTHER } from "./colours.js";
-import { amount, clock, dayName, firstOfMonth, monthName, number, percent, shifted, shortMonth, words } from "./format.js";
-import { daily, PartsChart, PartsTable, partsOf } from "./parts.js";
+import {
+  amount,
+  clock,
+  dateOf,
+  dayName,
+  firstOfMonth,
+  monthName,
+  number,
+  shifted,
+  shortMonth,
+  words,
+} from "./format.js";
+import { AlwaysOn, Change, Coverage, Source } from "./insights.js";
+import { PartsChart, PartsTable } from "./parts.js";
 import { Card, Field, Figure, Figures, Form, html, Loaded, Notice, useLoad, useState } from "./ui.js";
 
 const RESOLUTIONS = ["month", "day", "hour"];
 const MONTHS_SHOWN = 13;
-const dateOf = (period) => period.start.slice(0, 10);
 const isWhole = (period) => period.hours_covered >= 0.9 * period.hours_in_period;
 
 /** The latest period that is nearly whole, or else the latest with any load. */
@@ -43,15 +53,19 @@ export function Breakdown({ source, household, months }) {
     <div class="controls">
       <div class="choices" role="group" aria-label="Resolution">
         ${RESOLUTIONS.map(
-          (each) => html`<button type="button" aria-pressed=${each === view.resolution} disabled=${!shared.includes(each)}
+          (
+            each,
+          ) => html`<button type="button" aria-pressed=${each === view.resolution} disabled=${!shared.includes(each)}
             onClick=${() => choose(each)}>By ${each}</button>`,
         )}
       </div>
       <div class="stepper">
         ${step(-1, "Previous")}
-        ${unit === "month"
-          ? html`<${Field} label="Month" options=${options} value=${month} onChange=${pick} />`
-          : html`<${Field} label="Day" type="date" min=${first} max=${last} value=${view.date} onChange=${pick} />`}
+        ${
+          unit === "month"
+            ? html`<${Field} label="Month" options=${options} value=${month} onChange=${pick} />`
+            : html`<${Field} label="Day" type="date" min=${first} max=${last} value=${view.date} onChange=${pick} />`
+        }
         ${step(1, "Next")}
       </div>
     </div>
@@ -67,15 +81,21 @@ function monthsBetween(first, last) {
 }
 
 function slotsOf({ resolution, date }, months, { days, hours }) {
-  const slot = (periods, label, title) => (each) =>
-    ({ date: each, label: label(each), title: title(each), period: periods.find((period) => dateOf(period) === each) });
+  const slot = (periods, label, title) => (each) => ({
+    date: each,
+    label: label(each),
+    title: title(each),
+    period: periods.find((period) => dateOf(period) === each),
+  });
   if (resolution === "hour") {
     const today = hours.filter((hour) => dateOf(hour) === date);
     return today.map((period) => ({ period, label: clock(period.start), title: `From ${clock(period.start)}` }));
   }
   if (resolution === "day") {
     const all = Array.from({ length: 31 }, (_, by) => shifted(firstOfMonth(date), "day", by));
-    return all.filter((day) => day.startsWith(date.slice(0, 7))).map(slot(days, (day) => Number(day.slice(8)), dayName));
+    return all
+      .filter((day) => day.startsWith(date.slice(0, 7)))
+      .map(slot(days, (day) => Number(day.slice(8)), dayName));
   }
   const all = monthsBetween(dateOf(months[0]), dateOf(months.at(-1)));
   const from = Math.max(Math.min(all.indexOf(date) - 2, all.length - MONTHS_SHOWN), 0);
@@ -108,61 +128,19 @@ function Focus({ source, household, months, view, unit, go, only, setOnly, finer
           onPick=${(slot) => slot.date && go(slot.date)} />
       <//>
       <${Card} title="Where it went: ${name}">
-        ${known
-          ? html`
+        ${
+          known
+            ? html`
               <${Coverage} period=${period} />
               <${PartsTable} ...${{ period, before, price, only }} onOnly=${setOnly} change=${unit === "day" ? "Change" : undefined} />
               <p class="quiet">
                 These are estimates from the meter's totals. A range is meant to hold the true figure 8 times in 10.
                 Choose an appliance to see it alone in the chart. <${Source} made=${period} />
               </p>`
-          : html`<${Notice}>No load is known for this ${unit}. Choose another, or add its readings.<//>`}
+            : html`<${Notice}>No load is known for this ${unit}. Choose another, or add its readings.<//>`
+        }
       <//>
     </div>`;
-}
-
-function Coverage({ period }) {
-  const { hours_covered, hours_in_period, total_kwh, load_kwh } = period;
-  const partial = hours_covered < hours_in_period && `The figures cover ${number(hours_covered)} of its ${number(hours_in_period)} hours. `;
-  const solar = Math.abs(total_kwh - load_kwh) > 0.01 &&
-    `The meter imported ${amount(total_kwh)} kWh, which the cost above is for. With solar panels that is not what the home used.`;
-  return (partial || solar) && html`<${Notice}>${partial}${solar}<//>`;
-}
-
-function Change({ period, before, unit }) {
-  const [now, then] = [daily(period), daily(before)];
-  const label = `Since the ${unit} before`;
-  if (now == null || !then) return html`<${Figure} label=${label} value=${number(null)}>Nothing to compare with.<//>`;
-  const moved = (name) => daily(period, name) - daily(before, name);
-  // An appliance that only one of the two models knows has moved in or out of `other`, not changed.
-  const names = partsOf([period, before]).filter((name) => name !== OTHER && name in period.appliances && name in before.appliances);
-  const [most] = names.sort((a, b) => Math.abs(moved(b)) - Math.abs(moved(a)));
-  return html`
-    <${Figure} label=${label} value="${now >= then ? "▲" : "▼"} ${percent(Math.abs(now / then - 1))}">
-      ${number(then, 1)} to ${number(now, 1)} kWh a day.
-      ${most && ` Most changed: ${words(most)}, ${moved(most) > 0 ? "up" : "down"} ${number(Math.abs(moved(most)), 1)}.`}
-    <//>`;
-}
-
-/** The median of each day's quietest hour, so that one power cut or one busy night does not count. */
-function AlwaysOn({ hours, month, share }) {
-  const quietest = new Map();
-  for (const hour of hours.filter((each) => each.load_kwh != null)) {
-    quietest.set(dateOf(hour), Math.min(quietest.get(dateOf(hour)) ?? Infinity, hour.load_kwh));
-  }
-  const kw = [...quietest.values()].sort((a, b) => a - b)[Math.floor(quietest.size / 2)];
-  const reason = share === "hour" ? "No hours are known." : "It needs sharing by the hour.";
-  return html`
-    <${Figure} label="Always on" value=${number(kw == null ? null : 1000 * kw)} unit=${kw == null ? "" : "W"}>
-      ${kw == null ? reason : `${number(24 * kw, 1)} kWh a day, from the quietest hours of ${monthName(month)}.`}
-    <//>`;
-}
-
-const RUNS = { starter: "the starter model that comes with wattfed", local: "a run on this computer" };
-
-export function Source({ made }) {
-  const model = made.model === "household" ? "this household's own model" : "the shared model";
-  return made.run === "starter" ? `Made by ${RUNS.starter}.` : `Made by ${model}, from ${RUNS[made.run] ?? `run ${made.run}`}.`;
 }
 
 function save(text, name) {

@@ -30,7 +30,12 @@ export function Plot({ label, config, short }) {
     };
   }, []);
   useEffect(() => {
-    Object.assign(Chart.defaults, { animation: false, maintainAspectRatio: false, color: themed("quiet"), locale: "en" });
+    Object.assign(Chart.defaults, {
+      animation: false,
+      maintainAspectRatio: false,
+      color: themed("quiet"),
+      locale: "en",
+    });
     Object.assign(Chart.defaults.scale.grid, { color: themed("line") });
     Object.assign(Chart.defaults.scale.ticks, { color: themed("quiet"), maxRotation: 0, autoSkipPadding: 8 });
     Object.assign(Chart.defaults.interaction, { mode: "index", intersect: false });

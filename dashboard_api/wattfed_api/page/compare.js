@@ -14,8 +14,13 @@ export function Compare({ ids }) {
 
 /** Nested settings as `[dotted name, text]`. */
 const flat = (settings, prefix = "") =>
-  Object.entries(settings).filter(([, value]) => value != null).flatMap(([name, value]) =>
-    value.constructor === Object ? flat(value, `${prefix}${name}.`) : [[prefix + name, String(value).replaceAll(",", ", ")]]);
+  Object.entries(settings)
+    .filter(([, value]) => value != null)
+    .flatMap(([name, value]) =>
+      value.constructor === Object
+        ? flat(value, `${prefix}${name}.`)
+        : [[prefix + name, String(value).replaceAll(",", ", ")]],
+    );
 
 function Sides({ sides }) {
   const { task } = sides[0].run;
@@ -23,10 +28,15 @@ function Sides({ sides }) {
     return html`<${Notice}>These runs learn different things, so their scores cannot be compared. <a href="#runs">Choose two with one task.</a><//>`;
   }
   const score = SCORES[task];
-  const table = (label, rows) => html`<${Table} label=${label} rows=${rows} columns=${[
-    ["", (row) => row[0]],
-    ...sides.map((side) => [html`<a href=${linkTo("runs", side.run.id)}>${side.run.id}</a>`, (row) => row[1](side), "number wrap"]),
-  ]} />`;
+  const table = (label, rows) =>
+    html`<${Table} label=${label} rows=${rows} columns=${[
+      ["", (row) => row[0]],
+      ...sides.map((side) => [
+        html`<a href=${linkTo("runs", side.run.id)}>${side.run.id}</a>`,
+        (row) => row[1](side),
+        "number wrap",
+      ]),
+    ]} />`;
   const lines = sides.map(({ run, rounds }) => {
     let epochs = 0;
     const points = rounds.map((round) => ({ x: (epochs += round.epochs), y: round.scores[score.key] ?? null }));
@@ -44,15 +54,28 @@ function Sides({ sides }) {
   const scored = ({ metrics }) => metrics?.models.household?.appliances ?? {};
   const appliances = [...new Set(sides.flatMap((side) => Object.keys(scored(side))))];
   const settings = sides.map(({ run }) => new Map(flat(run.settings)));
-  const differing = [...new Set(settings.flatMap((each) => [...each.keys()]))].filter((name) => settings[0].get(name) !== settings[1].get(name));
+  const differing = [...new Set(settings.flatMap((each) => [...each.keys()]))].filter(
+    (name) => settings[0].get(name) !== settings[1].get(name),
+  );
   return html`
     <${Card} title="Scores by epoch"><${ScorePlot} lines=${lines} score=${score} along="epoch" /><//>
     <${Card} title="Results">${table("Results", results)}<//>
-    ${appliances.length > 0 && html`<${Card} title="Eacc of the household models, by appliance">
-      ${table("Eacc by appliance", appliances.map((name) => [appliance(name), (side) => number(scored(side)[name]?.eacc, 3)]))}<//>`}
+    ${
+      appliances.length > 0 &&
+      html`<${Card} title="Eacc of the household models, by appliance">
+      ${table(
+        "Eacc by appliance",
+        appliances.map((name) => [appliance(name), (side) => number(scored(side)[name]?.eacc, 3)]),
+      )}<//>`
+    }
     <${Card} title="Settings that differ">
-      ${differing.length
-        ? table("Settings that differ", differing.map((name) => [name, (side) => settings[sides.indexOf(side)].get(name) ?? NOTHING]))
-        : html`<p class="quiet">None.</p>`}
+      ${
+        differing.length
+          ? table(
+              "Settings that differ",
+              differing.map((name) => [name, (side) => settings[sides.indexOf(side)].get(name) ?? NOTHING]),
+            )
+          : html`<p class="quiet">None.</p>`
+      }
     <//>`;
 }

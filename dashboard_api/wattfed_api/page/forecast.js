@@ -1,7 +1,7 @@
 // The next hours, after the day that led up to them.
-import { Source } from "./breakdown.js";
 import { axis, NO_GRID, Plot, themed } from "./charts.js";
 import { amount, clock, dayName, number, shifted, sum } from "./format.js";
+import { Source } from "./insights.js";
 import { Card, html, Loaded, Notice, Table, useLoad } from "./ui.js";
 
 const HOUR_MS = 3_600_000;
@@ -28,16 +28,29 @@ function Steps({ steps, hours }) {
   const origin = Date.parse(steps[0].origin);
   const lengthH = steps.length > 1 ? (Date.parse(steps[1].timestamp) - origin) / HOUR_MS : 1;
   const at = (time) => (Date.parse(time) - origin) / HOUR_MS;
-  const names = new Map([...hours.map((hour) => hour.start), ...steps.map((step) => step.timestamp)].map((time) => [at(time), clock(time)]));
+  const names = new Map(
+    [...hours.map((hour) => hour.start), ...steps.map((step) => step.timestamp)].map((time) => [at(time), clock(time)]),
+  );
   // As mean power, so that past hours and shorter steps share one axis.
-  const line = (field) => steps.map((step) => ({ x: at(step.timestamp), y: step[field] == null ? null : step[field] / lengthH }));
+  const line = (field) =>
+    steps.map((step) => ({ x: at(step.timestamp), y: step[field] == null ? null : step[field] / lengthH }));
   const edge = { borderWidth: 0, backgroundColor: themed("band") };
   const config = () => ({
     type: "line",
     data: {
       datasets: [
-        { label: "Used", data: hours.map((hour) => ({ x: at(hour.start), y: hour.load_kwh })), borderColor: themed("quiet") },
-        { label: "Forecast", data: line("forecast_kwh"), borderColor: themed("accent"), borderDash: [6, 3], pointRadius: 2 },
+        {
+          label: "Used",
+          data: hours.map((hour) => ({ x: at(hour.start), y: hour.load_kwh })),
+          borderColor: themed("quiet"),
+        },
+        {
+          label: "Forecast",
+          data: line("forecast_kwh"),
+          borderColor: themed("accent"),
+          borderDash: [6, 3],
+          pointRadius: 2,
+        },
         { label: "80% band", data: line("p90_kwh"), fill: "+1", ...edge },
         { label: "", data: line("p10_kwh"), ...edge },
       ],
@@ -45,7 +58,16 @@ function Steps({ steps, hours }) {
     options: {
       elements: { point: { radius: 0 }, line: { borderWidth: 2, backgroundColor: "transparent" } },
       scales: {
-        x: { type: "linear", bounds: "data", ...NO_GRID, afterBuildTicks: (scale) => (scale.ticks = [...names.keys()].filter((value) => names.get(value).endsWith(":00")).map((value) => ({ value }))), ticks: { callback: (value) => names.get(value) } },
+        x: {
+          type: "linear",
+          bounds: "data",
+          ...NO_GRID,
+          afterBuildTicks: (scale) =>
+            (scale.ticks = [...names.keys()]
+              .filter((value) => names.get(value).endsWith(":00"))
+              .map((value) => ({ value }))),
+          ticks: { callback: (value) => names.get(value) },
+        },
         y: axis("kW", { beginAtZero: true }),
       },
       plugins: { tooltip: { enabled: false }, legend: { labels: { filter: (item) => item.text, boxHeight: 8 } } },

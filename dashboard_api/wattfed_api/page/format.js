@@ -27,6 +27,7 @@ export const shortMonth = (date) => [named({ month: "short" })(date), date.slice
 export const dayName = named({ weekday: "short", day: "numeric", month: "long", year: "numeric" });
 export const clock = (time) => time.slice(11, 16);
 
+export const dateOf = (period) => period.start.slice(0, 10);
 export const firstOfMonth = (date) => `${date.slice(0, 7)}-01`;
 
 /** The date `by` days on, or the first of the month `by` months on. */

@@ -18,7 +18,8 @@ export function Home({ id, operator, onErased }) {
     periods: (resolution, start, end) => all(`${where}/breakdown`, { resolution, start, end }),
     forecast: () => all(`${where}/forecast`),
     csv: (resolution) => getText(`${where}/breakdown`, { resolution, format: "csv" }),
-    noForecast: "There is no forecast yet. It comes once a run to forecast has finished, and needs a day of recent readings.",
+    noForecast:
+      "There is no forecast yet. It comes once a run to forecast has finished, and needs a day of recent readings.",
   };
   const erase = async () => (await remove(where), (onErased ?? loaded.reload)());
   const restore = async () => (await post(`${where}/restore`), loaded.reload());
@@ -33,9 +34,11 @@ export function Home({ id, operator, onErased }) {
     ${operator && html`<${Tokens} household=${id} />`}`;
   return html`
     <${Title} text=${id}><span class="quiet">${loaded.value?.timezone}</span><//>
-    ${loaded.error?.status === 410
-      ? html`<${Notice}>${loaded.error.message}<//><${Form} label="Restore" act=${restore} />`
-      : html`<${Loaded} from=${loaded}>${view}<//>`}`;
+    ${
+      loaded.error?.status === 410
+        ? html`<${Notice}>${loaded.error.message}<//><${Form} label="Restore" act=${restore} />`
+        : html`<${Loaded} from=${loaded}>${view}<//>`
+    }`;
 }
 
 function Tokens({ household }) {
@@ -46,17 +49,26 @@ function Tokens({ household }) {
   const columns = [
     ["Token", (token) => token.id],
     ["Issued", (token) => when(token.created_at)],
-    ["", ({ id }) => html`<${Form} label="Revoke" name="Revoke token ${id}" act=${revoke(id)} confirm="Revoke token ${id}?" />`, "number"],
+    [
+      "",
+      ({ id }) =>
+        html`<${Form} label="Revoke" name="Revoke token ${id}" act=${revoke(id)} confirm="Revoke token ${id}?" />`,
+      "number",
+    ],
   ];
   return html`
     <${Card} title="Tokens" aside=${html`<${Form} label="Issue a token" act=${issue} />`}>
-      ${issued && html`<${Secret} label="Sign-in link" text="${location.origin}${location.pathname}#token=${issued.token}">
+      ${
+        issued &&
+        html`<${Secret} label="Sign-in link" text="${location.origin}${location.pathname}#token=${issued.token}">
         It is shown only this once. Programs use what follows <code>token=</code>. If the household reaches this server at
-        another address, put that one in the link.<//>`}
+        another address, put that one in the link.<//>`
+      }
       <${Loaded} from=${tokens}>
-        ${(rows) => rows.length
-          ? html`<${Table} label="Tokens" columns=${columns} rows=${rows} />`
-          : html`<p class="quiet">It has none. A token lets the household see and erase its own results, and nothing else.</p>`}
+        ${(rows) =>
+          rows.length
+            ? html`<${Table} label="Tokens" columns=${columns} rows=${rows} />`
+            : html`<p class="quiet">It has none. A token lets the household see and erase its own results, and nothing else.</p>`}
       <//>
     <//>`;
 }

@@ -7,14 +7,21 @@ const PAGE_SIZE = 50;
 /** `version` changes when the list is known to have. */
 export function Listing({ where, query, version, everyMs, label, columns, empty }) {
   const [cursors, setCursors] = useState([]);
-  const page = useLoad(() => get(where, { ...query, limit: PAGE_SIZE, cursor: cursors.at(-1) }), [cursors, version], everyMs);
+  const page = useLoad(
+    () => get(where, { ...query, limit: PAGE_SIZE, cursor: cursors.at(-1) }),
+    [cursors, version],
+    everyMs,
+  );
   const view = ({ items, next }) => html`
     ${items.length ? html`<${Table} label=${label} columns=${columns} rows=${items} />` : html`<${Notice}>${empty}<//>`}
-    ${(next || cursors.length > 0) && html`
+    ${
+      (next || cursors.length > 0) &&
+      html`
       <div class="stepper">
         <button type="button" disabled=${!cursors.length} onClick=${() => setCursors(cursors.slice(0, -1))}>Previous page</button>
         <button type="button" disabled=${!next} onClick=${() => setCursors([...cursors, next])}>Next page</button>
-      </div>`}`;
+      </div>`
+    }`;
   return html`<${Loaded} from=${page}>${view}<//>`;
 }
 

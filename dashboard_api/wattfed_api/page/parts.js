@@ -8,12 +8,16 @@ import { html, Table } from "./ui.js";
 export function partsOf(periods) {
   const names = [...new Set(periods.flatMap((period) => Object.keys(period?.appliances ?? {})))];
   const size = new Map(names.map((name) => [name, sum(periods.map((period) => period?.appliances[name]))]));
-  return names.filter((name) => size.get(name) > 0).sort((a, b) => (a === OTHER) - (b === OTHER) || size.get(b) - size.get(a));
+  return names
+    .filter((name) => size.get(name) > 0)
+    .sort((a, b) => (a === OTHER) - (b === OTHER) || size.get(b) - size.get(a));
 }
 
 /** kWh a day over the hours that are covered, so that periods of unlike length can be compared. */
 export const daily = (period, name) =>
-  period?.hours_covered ? (24 * (name ? (period.appliances[name] ?? 0) : period.load_kwh)) / period.hours_covered : null;
+  period?.hours_covered
+    ? (24 * (name ? (period.appliances[name] ?? 0) : period.load_kwh)) / period.hours_covered
+    : null;
 
 /** A slot is `{ label, title, period }`, without the period where there is none. `only` shows one part and its range. */
 export function PartsChart({ label, slots, only, marked, onPick }) {
@@ -24,13 +28,17 @@ export function PartsChart({ label, slots, only, marked, onPick }) {
     backgroundColor: fillOf(name),
     order: 1,
   }));
-  const ranges = periods.map((period) => period?.ranges?.[only]).map((range) => range && [range.low_kwh, range.high_kwh]);
+  const ranges = periods
+    .map((period) => period?.ranges?.[only])
+    .map((range) => range && [range.low_kwh, range.high_kwh]);
   const text = ({ dataset, raw }) => `${dataset.label}: ${[raw].flat().map(amount).join(" to ")} kWh`;
   const config = () => ({
     type: "bar",
     data: {
       labels: slots.map((slot) => slot.label),
-      datasets: only ? [...bars, { label: "80% range", data: ranges, backgroundColor: themed("text"), barThickness: 2 }] : bars,
+      datasets: only
+        ? [...bars, { label: "80% range", data: ranges, backgroundColor: themed("text"), barThickness: 2 }]
+        : bars,
     },
     options: {
       datasets: { bar: { maxBarThickness: 64, categoryPercentage: 0.85, barPercentage: 1 } },

@@ -21,8 +21,12 @@ export function Run({ id }) {
   return html`
     <${Title} text="Run ${id}">
       ${run && html`<${Badge} kind=${run.state} />`}
-      ${run && isOpen(run) && html`<${Form} label="Stop" act=${() => post(path`runs/${id}/stop`)}
-        confirm="Stop run ${id}? It cannot be resumed. Agents keep the model that they have." />`}
+      ${
+        run &&
+        isOpen(run) &&
+        html`<${Form} label="Stop" act=${() => post(path`runs/${id}/stop`)}
+        confirm="Stop run ${id}? It cannot be resumed. Agents keep the model that they have." />`
+      }
     <//>
     <${Loaded} from=${followed}>${(value) => html`<${Details} ...${value} />`}<//>`;
 }
@@ -53,7 +57,8 @@ function Details({ run, rounds, metrics, clusters, lost }) {
 
 function Coins({ rounds, p }) {
   // Repeated aggregations collapse into one pull, so they are drawn as one.
-  const coin = (side) => html`<i class=${side === "L" ? "local" : "pull"}>${side.length > 1 ? `A×${side.length}` : side}</i>`;
+  const coin = (side) =>
+    html`<i class=${side === "L" ? "local" : "pull"}>${side.length > 1 ? `A×${side.length}` : side}</i>`;
   const round = ({ number: count, coins }) => html`
     <li title="Round ${count}: ${coins}">
       <span class="coins">${coins.match(/L|A+/g).map(coin)}</span>
@@ -94,7 +99,9 @@ const CLUSTER_COLUMNS = [
 
 const Clusters = ({ clusters }) => html`
   <${Card} title="Clusters">
-    ${clusters.length
-      ? html`<${Table} label="Clusters" columns=${CLUSTER_COLUMNS} rows=${clusters} />`
-      : html`<${Notice}>Agents share one model until the warm-up rounds are over.<//>`}
+    ${
+      clusters.length
+        ? html`<${Table} label="Clusters" columns=${CLUSTER_COLUMNS} rows=${clusters} />`
+        : html`<${Notice}>Agents share one model until the warm-up rounds are over.<//>`
+    }
   <//>`;

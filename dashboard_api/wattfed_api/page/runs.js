@@ -6,9 +6,19 @@ import { linkTo, Listing } from "./listing.js";
 import { algorithmOf, ALGORITHMS, Progress } from "./run.js";
 import { Badge, Card, Field, Form, html, Title, useState } from "./ui.js";
 
-const TASKS = [["disaggregate", "Disaggregate"], ["forecast", "Forecast"]];
-const STARTS = [["", "Nothing"], ["latest", "The last model"], ["starter", "The starter model"]];
-const CLUSTERS = [["", "None"], ["updates", "By updates"]];
+const TASKS = [
+  ["disaggregate", "Disaggregate"],
+  ["forecast", "Forecast"],
+];
+const STARTS = [
+  ["", "Nothing"],
+  ["latest", "The last model"],
+  ["starter", "The starter model"],
+];
+const CLUSTERS = [
+  ["", "None"],
+  ["updates", "By updates"],
+];
 
 async function start({ task, algorithm, epochs, appliances, from, clusters }) {
   const run = await post("runs", {
@@ -25,9 +35,14 @@ async function start({ task, algorithm, epochs, appliances, from, clusters }) {
 
 export function Runs() {
   const [chosen, setChosen] = useState([]);
-  const toggle = (id) => setChosen(chosen.includes(id) ? chosen.filter((each) => each !== id) : [...chosen.slice(-1), id]);
+  const toggle = (id) =>
+    setChosen(chosen.includes(id) ? chosen.filter((each) => each !== id) : [...chosen.slice(-1), id]);
   const columns = [
-    ["", ({ id }) => html`<input type="checkbox" aria-label="Compare run ${id}" checked=${chosen.includes(id)} onChange=${() => toggle(id)} />`],
+    [
+      "",
+      ({ id }) =>
+        html`<input type="checkbox" aria-label="Compare run ${id}" checked=${chosen.includes(id)} onChange=${() => toggle(id)} />`,
+    ],
     ["Run", ({ id }) => html`<a href=${linkTo("runs", id)}>${id}</a>`],
     ["Task", (run) => run.task],
     ["State", (run) => html`<${Badge} kind=${run.state} />`],

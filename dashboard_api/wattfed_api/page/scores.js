@@ -8,7 +8,12 @@ export const SCORES = {
   disaggregate: { key: "eacc", name: "Eacc", better: "higher" },
   forecast: { key: "relative_rmse", name: "RMSE over the 28-day mean's", better: "lower" },
 };
-const FORECASTS = { household: "Household models", shared: "Shared model", mean_28_days: "28-day mean", yesterday: "Yesterday" };
+const FORECASTS = {
+  household: "Household models",
+  shared: "Shared model",
+  mean_28_days: "28-day mean",
+  yesterday: "Yesterday",
+};
 const SHAPES = ["circle", "rect", "triangle", "rectRot", "star", "crossRot", "cross"];
 
 /** A line is `{ label, points, bold }`. Lines differ in their points' shape as well as in colour. */
@@ -21,13 +26,21 @@ export function ScorePlot({ lines, score, along }) {
     data: {
       datasets: lines.map(({ label, points, bold }, at) => {
         const colour = bold ? themed("text") : HUES[at % HUES.length];
-        const look = { borderColor: colour, backgroundColor: colour, borderWidth: bold ? 2.5 : 1.25, pointStyle: SHAPES[at % SHAPES.length] };
+        const look = {
+          borderColor: colour,
+          backgroundColor: colour,
+          borderWidth: bold ? 2.5 : 1.25,
+          pointStyle: SHAPES[at % SHAPES.length],
+        };
         return { label, data: points, pointRadius: points.length > 100 ? 0 : 2.5, order: bold ? 0 : 1, ...look };
       }),
     },
     options: {
       interaction: { mode: "nearest", axis: "x" },
-      scales: { x: axis(along, { type: "linear", beginAtZero: true, ticks: { precision: 0 }, ...NO_GRID }), y: axis(score.name) },
+      scales: {
+        x: axis(along, { type: "linear", beginAtZero: true, ticks: { precision: 0 }, ...NO_GRID }),
+        y: axis(score.name),
+      },
       plugins: { legend: { labels: { usePointStyle: true, boxHeight: 7 } } },
     },
   });
@@ -37,8 +50,12 @@ export function ScorePlot({ lines, score, along }) {
 /** The mean, and each agent's own while there are few enough to tell apart. */
 export function linesOf(rounds, key) {
   const agents = [...new Set(rounds.flatMap((round) => Object.keys(round.agents)))].sort();
-  const line = (label, scores) => ({ label, points: rounds.map((round) => ({ x: round.number, y: scores(round)?.[key] ?? null })) });
-  const each = agents.length <= HUES.length ? agents.map((agent) => line(agent, (round) => round.agents[agent]?.scores)) : [];
+  const line = (label, scores) => ({
+    label,
+    points: rounds.map((round) => ({ x: round.number, y: scores(round)?.[key] ?? null })),
+  });
+  const each =
+    agents.length <= HUES.length ? agents.map((agent) => line(agent, (round) => round.agents[agent]?.scores)) : [];
   return [...each, { ...line("all agents", (round) => round.scores), bold: true }];
 }
 
@@ -61,7 +78,10 @@ export const appliance = (name) => html`<span class="part"><${Swatch} name=${nam
 /** Errors in kWh, by appliance or by kind of forecast. */
 export function Errors({ run, metrics }) {
   if (!metrics?.households) {
-    const why = run.state === "finished" ? "No household with held-out weeks shares by the hour." : "They come when a run has finished.";
+    const why =
+      run.state === "finished"
+        ? "No household with held-out weeks shares by the hour."
+        : "They come when a run has finished.";
     return html`<${Notice}>There are no errors in kWh to show. ${why}<//>`;
   }
   if (run.task === "forecast") {

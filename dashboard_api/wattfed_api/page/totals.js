@@ -18,7 +18,12 @@ function Months({ totals }) {
   const fullest = Math.max(...totals.map((total) => total.hours_covered));
   const [index, setIndex] = useState(totals.findLastIndex((total) => total.hours_covered >= 0.7 * fullest));
   const [only, setOnly] = useState(null);
-  const slots = totals.map((period, at) => ({ at, period, label: shortMonth(`${period.month}-01`), title: monthName(`${period.month}-01`) }));
+  const slots = totals.map((period, at) => ({
+    at,
+    period,
+    label: shortMonth(`${period.month}-01`),
+    title: monthName(`${period.month}-01`),
+  }));
   const counts = totals.map((total) => total.households);
   const { period, title } = slots[index];
   return html`

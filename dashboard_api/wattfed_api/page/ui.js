@@ -14,7 +14,10 @@ export function useLoad(load, keys, everyMs) {
     let wanted = true;
     let timer;
     const attempt = async () => {
-      const next = await load().then((value) => ({ value }), (error) => ({ error }));
+      const next = await load().then(
+        (value) => ({ value }),
+        (error) => ({ error }),
+      );
       if (!wanted) return;
       setState(next);
       if (everyMs) timer = setTimeout(attempt, everyMs);
@@ -103,9 +106,11 @@ export function Form({ act, label, confirm, name, kind = "primary", children }) 
 export const Field = ({ label, options, ...input }) => html`
   <label>
     <span>${label}</span>
-    ${options
-      ? html`<select aria-label=${label} ...${input}>${options.map(([value, text]) => html`<option value=${value}>${text}</option>`)}</select>`
-      : html`<input autocomplete="off" ...${input} />`}
+    ${
+      options
+        ? html`<select aria-label=${label} ...${input}>${options.map(([value, text]) => html`<option value=${value}>${text}</option>`)}</select>`
+        : html`<input autocomplete="off" ...${input} />`
+    }
   </label>`;
 
 /** Something that is shown once, ready to copy. */
