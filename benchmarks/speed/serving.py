@@ -19,6 +19,7 @@ from tests.support.stores import Postgres
 from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.disaggregation.pages import every_period, pages_of
 from wattfed.results import Sharing
+from wattfed.service import ServiceSettings
 from wattfed.store import deployment as stored
 from wattfed.store import households, published, tables
 from wattfed_agent.books import Books
@@ -100,6 +101,7 @@ def _measure(name: str, deployment: Deployment) -> None:
 
 
 def main() -> None:
+    ServiceSettings(log_level="warning").configure_logs()
     with Postgres() as postgres:
         for name, url in {"SQLite": None, "PostgreSQL": postgres.new_database()}.items():
             with TemporaryDirectory() as folder, Deployment(Path(folder), database_url=url) as deployment:

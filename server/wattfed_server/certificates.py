@@ -1,5 +1,6 @@
 """The CA's key, which only the coordinator holds, and the certificates that it keeps fresh."""
 
+from collections import deque
 from datetime import UTC, datetime, timedelta
 
 import grpc
@@ -18,7 +19,7 @@ class Certificates:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._renew_at = datetime.now(UTC)
-        self._configuration: grpc.ServerCertificateConfiguration
+        self._untaken = deque[grpc.ServerCertificateConfiguration](maxlen=1)
 
     @property
     def due(self) -> bool:
@@ -36,12 +37,23 @@ class Certificates:
             api_pem=for_api.pem.decode(),
         )
         deployment.put(connection, renewed)
-        self._configuration = grpc.ssl_server_certificate_configuration([(own.key, own.certificate)])
+        self._untaken.append(grpc.ssl_server_certificate_configuration([(own.key, own.certificate)]))
         self._renew_at = datetime.now(UTC) + lifetime / 3
 
     def credentials(self) -> grpc.ServerCredentials:
-        """Each new connection gets the newest certificate."""
-        return grpc.dynamic_ssl_server_credentials(self._configuration, lambda: self._configuration)
+        """Each new connection gets the newest certificate.
+
+        gRPC asks at every handshake, and must be told None unless there is news: any answer has it rebuild its TLS
+        state, and doing that under many handshakes at once crashes it.
+        """
+
+        def news() -> grpc.ServerCertificateConfiguration | None:
+            try:
+                return self._untaken.pop()
+            except IndexError:
+                return None
+
+        return grpc.dynamic_ssl_server_credentials(self._untaken.pop(), news)
 
     def _authority(self, known: deployment.Deployment | None) -> tls.KeyPair:
         path = self._settings.dir / tls.AUTHORITY_FILE

@@ -1,6 +1,7 @@
 """The coordinator's process: take the lock, serve, and start over if the database is lost."""
 
 import asyncio
+import resource
 import signal
 import time
 from contextlib import suppress
@@ -32,6 +33,9 @@ _DRAIN_S = 2.0
 
 def main(settings: ServerSettings) -> None:
     settings.configure_logs()
+    # Each agent holds a socket, and many systems start a process with room for only 1,024. macOS may refuse.
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     uvloop.run(_until_signalled(settings))
     log.info("coordinator stopped")
 
