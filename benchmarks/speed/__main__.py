@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-PARTS = ("rounds", "crowd", "serving", "commands", "agents", "training", "compression")
+PARTS = ("rounds", "crowd", "serving", "commands", "agents", "training", "compression", "bfloat16")
 
 
 def run(part: str, args: argparse.Namespace) -> None:
@@ -14,7 +14,7 @@ def run(part: str, args: argparse.Namespace) -> None:
 
     if part == "training":
         days_per_s = training.seq2seq()
-    if part in {"training", "compression"} and not (args.data / "rbsa").exists():
+    if part in {"training", "compression", "bfloat16"} and not (args.data / "rbsa").exists():
         print(f"The rest of this part needs the real data, which is not in {args.data}. See docs/accuracy.md.")
         return
     {
@@ -25,6 +25,7 @@ def run(part: str, args: argparse.Namespace) -> None:
         "agents": agents.main,
         "training": lambda: training.to_papers_accuracy(args.data, days_per_s),
         "compression": lambda: compression.main(args.data, args.seeds),
+        "bfloat16": lambda: compression.bfloat16(args.data, args.seeds),
     }[part]()
 
 

@@ -43,6 +43,8 @@ def _bulk(deployment: Deployment, homes: int) -> None:
             deployment.start_agent("bulk", join=join, households=None, timezone=ZONE, share="day")
         wanted = first_day + days
         eventually(lambda n=wanted: len(deployment.http.get(last).json().get("items", [])) == n, timeout_s=3600)
+        # It also fine-tunes its homes' forecasts, as it adopts that model.
+        eventually((deployment.folder / f"bulk/state/forecasts/bulk-{homes - 1:05}.parquet").exists, timeout_s=3600)
         peak = peak_mb(deployment.running["bulk"].pid)
         show(f"A bulk agent with {homes:,} homes, {label}", f"{time.monotonic() - started:.0f} s, {peak:.0f} MB")
 

@@ -1,4 +1,4 @@
-"""What four bits cost in accuracy, on the real benchmarks."""
+"""What four bits and bfloat16 cost in accuracy, on the real benchmarks."""
 
 from pathlib import Path
 from statistics import mean
@@ -10,6 +10,7 @@ import wattfed
 from benchmarks import accuracy, forecasts
 from benchmarks.speed.meters import show
 from wattfed.forecasting.metrics import mean_over
+from wattfed.training import LocalRun
 
 KINDS = ("4bit", "float32")
 
@@ -39,3 +40,21 @@ def main(data: Path, seeds: int) -> None:
                 rmse.setdefault((group, kind), []).append(figures["forecast"].rmse_kwh)
     for group in ("Members", "Newcomers"):
         show(f"{group}' forecasts, RMSE in kWh", *(f"{kind} {mean(rmse[group, kind]):.4f}" for kind in KINDS))
+
+
+def bfloat16(data: Path, seeds: int) -> None:
+    """Three epochs of Seq2Seq at the paper's size, trained centrally and scored on held-out weeks."""
+    readings = wattfed.read(data / "rbsa/readings.parquet", households=data / "rbsa/households.csv")
+    brief = wattfed.RunSettings.load(preset="paper", epochs=3, algorithm={"name": "centralized", "local_epochs": 3})
+
+    def eacc(precision: str, seed: int) -> str:
+        run = LocalRun(readings, brief.replace(seed=seed, training={"precision": precision}))
+        run.play()
+        return f"{run.rounds[-1].scores['eacc']:.4f}"
+
+    for seed in range(seeds):
+        show(
+            f"Seq2Seq's Eacc after 3 epochs, seed {seed}",
+            f"auto {eacc('auto', seed)}",
+            f"float32 {eacc('float32', seed)}",
+        )

@@ -16,7 +16,7 @@ from benchmarks.speed.workload import AGENTS
 from tests.support.deployment import Deployment, eventually, free_port
 from wattfed.store import runs
 
-SIZES = {3_600_000: 20, 100_000: 300}
+SIZES = {3_600_000: 50, 100_000: 500}
 """Weights, and the rounds to time."""
 
 

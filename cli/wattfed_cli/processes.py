@@ -24,7 +24,7 @@ class Processes:
         os.environ.setdefault("POLARS_MAX_THREADS", "1")  # For the children, which share this machine's cores.
         # Forked from one process that has imported torch, agents start at once and share its memory.
         self._with_torch = multiprocessing.get_context("forkserver")
-        self._with_torch.set_forkserver_preload(["torch", "torch._dynamo"])
+        self._with_torch.set_forkserver_preload(["torch"])
 
     def __enter__(self) -> Self:
         self._logs.mkdir(parents=True, exist_ok=True)

@@ -3,11 +3,12 @@
 import math
 from collections.abc import Callable, Sequence
 from threading import Lock
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adam import adam
 
 from wattfed.errors import StateError
 from wattfed.federation.learner import LocalWork, Weights, seed_from
@@ -59,6 +60,35 @@ def fine_tuning(settings: RunSettings, household: str, *, last: bool) -> tuple[L
     return work, training.model_copy(update={"learning_rate": rate})
 
 
+class _Adam:
+    """torch's own fused step. Its `Adam` class would import the compiler, which costs a second and 80 MB."""
+
+    def __init__(self, parameters: list[nn.Parameter]) -> None:
+        self._parameters: list[Tensor] = list(parameters)
+        self._means, self._squares = ([torch.zeros_like(each) for each in parameters] for _ in range(2))
+        self._steps = [torch.zeros((), device=each.device) for each in parameters]
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        """Gradients are zeroed, not dropped: freeing them has the allocator hand back and fault in the whole heap."""
+        gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self._parameters]
+        usual: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "amsgrad": False}
+        adam(
+            self._parameters,
+            gradients,
+            self._means,
+            self._squares,
+            [],
+            self._steps,
+            fused=True,
+            lr=rate,
+            maximize=False,
+            **usual,
+        )
+        for gradient in gradients:
+            gradient.zero_()
+
+
 def gains_from_bfloat16(network: nn.Module) -> bool:
     """An LSTM does, on a CPU that has the instructions. Without them, and for a small GRU, it is slower.
 
@@ -82,7 +112,7 @@ def fit(
     """
     parameters = list(network.parameters())
     anchors = [tensor.detach().clone() for tensor in parameters] if work.proximal else []
-    optimizer = torch.optim.Adam(parameters, settings.learning_rate, fused=True)
+    optimizer = _Adam(parameters)
     rng = np.random.default_rng(work.seed)
     halved = settings.precision == "auto" and gains_from_bfloat16(network)
     network.train()
@@ -93,13 +123,10 @@ def fit(
             min(max(math.ceil(len(order) / settings.batch_size), settings.min_batches), len(order))
         )
         for number, rows in enumerate(batches):
-            if settings.schedule == "cosine":
-                done = (epoch + number / len(batches)) / of_epochs
-                optimizer.param_groups[0]["lr"] = settings.learning_rate * (1 + math.cos(math.pi * done)) / 2
-            optimizer.zero_grad()
             with torch.autocast("cpu", torch.bfloat16, enabled=halved):
                 cost = loss(*(tensor[rows] for tensor in tensors))
             for tensor, anchor in zip(parameters, anchors, strict=False):
                 cost = cost + work.proximal / 2 * (tensor - anchor).square().sum()
             torch.autograd.backward(cost)
-            optimizer.step()
+            done = (epoch + number / len(batches)) / of_epochs if settings.schedule == "cosine" else 0
+            optimizer.step(settings.learning_rate * (1 + math.cos(math.pi * done)) / 2)

@@ -53,7 +53,7 @@ class Certificates:
             except IndexError:
                 return None
 
-        return grpc.dynamic_ssl_server_credentials(self._untaken.pop(), news)
+        return grpc.dynamic_ssl_server_credentials(self._untaken.pop(), news)  # type: ignore[arg-type]
 
     def _authority(self, known: deployment.Deployment | None) -> tls.KeyPair:
         path = self._settings.dir / tls.AUTHORITY_FILE

@@ -35,7 +35,8 @@ def main(settings: ServerSettings) -> None:
     settings.configure_logs()
     # Each agent holds a socket, and many systems start a process with room for only 1,024. macOS may refuse.
     with suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
+        _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
     uvloop.run(_until_signalled(settings))
     log.info("coordinator stopped")
 

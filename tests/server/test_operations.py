@@ -3,6 +3,7 @@ import ssl
 import time
 
 import httpx
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.command import wattfed
@@ -107,3 +108,10 @@ def test_metrics_and_structured_logs(tmp_path, readings):
     assert "simulated" not in text
     assert "round closed" in {json.loads(line)["event"] for line in deployment.log("coordinator").splitlines()}
     assert deployment.token not in deployment.log("api")
+
+
+def test_hundreds_of_handshakes_at_once_are_all_answered(deployment):
+    invitation = deployment.invite("crowd")
+    checks = [health_pb2_grpc.HealthStub(deployment.stub(invitation)[1]).Check for _ in range(500)]
+    answers = [check.future(health_pb2.HealthCheckRequest(), timeout=60, wait_for_ready=True) for check in checks]
+    assert {answer.result().status for answer in answers} == {health_pb2.HealthCheckResponse.SERVING}
