@@ -124,7 +124,7 @@ def test_what_is_no_algorithm_is_refused_by_name(name):
 
 def test_an_interval_is_students_and_a_name_stays_text():
     results = pl.DataFrame({"method": ["<b>|"] * 3, "seed": [0, 1, 2], "eacc": [0.1, 0.2, 0.3]})
-    assert markdown(over_seeds(results, ["method"], ["eacc"])).endswith(r"| \<b>\| | 0.2000 ± 0.2478 |")
+    assert markdown(over_seeds(results, ["method"], ["eacc"])).endswith(r"| \<b>\| | 0.2000 ± 0.2484 |")
 
 
 def test_the_worked_example_runs():

@@ -7,7 +7,7 @@ import polars as pl
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-_COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#555555"]
+_COLOURS = ["#333333", "#e69f00", "#009e73", "#cc79a7", "#0072b2", "#d55e00", "#56b4e9"]
 _DASHES = ["-", "--", "-.", ":"]
 
 
