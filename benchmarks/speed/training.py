@@ -1,6 +1,8 @@
 """Training paper 1's Seq2Seq, and what it takes to reach that paper's accuracy."""
 
 import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -48,24 +50,23 @@ def _days_per_s(settings: wattfed.RunSettings, homes: wattfed.Readings) -> float
     return learner.samples / (time.perf_counter() - started)
 
 
-def seq2seq() -> float:
-    """Returns the days that a core trains in a second in float32."""
-    homes = wattfed.simulate(sites=4).only(f"simulated-0{number}" for number in range(1, 9))
-    settings, threads = assign(homes, wattfed.RunSettings(preset="paper")).settings, torch.get_num_threads()
+def _timed(measure: Callable[[wattfed.RunSettings, wattfed.Readings], float], changes: dict[str, object]) -> float:
     torch.set_num_threads(1)
-    for warming in (_days_per_s, _plain_days_per_s):
-        warming(settings, homes.only(["simulated-01"]))
-    ours, plain, unhalved = (
-        _days_per_s(settings, homes),
-        _plain_days_per_s(settings, homes),
-        _days_per_s(settings.replace(**PLAIN), homes),
-    )
-    torch.set_num_threads(threads)
-    show(
-        "Seq2Seq at 5 × 128, days a second on one core",
-        f"{ours:.0f}",
-        f"a plain loop {plain:.0f}: {ours / plain:.2f} times",
-    )
+    homes = wattfed.simulate(sites=4).only(f"simulated-0{number}" for number in range(1, 9))
+    settings = assign(homes, wattfed.RunSettings.load(preset="paper", **changes)).settings
+    measure(settings, homes.only(["simulated-01"]))
+    return measure(settings, homes)
+
+
+def seq2seq() -> float:
+    """The median of three turns, each in a new process. Returns the days that a core trains in a second in float32."""
+    turns = [(_days_per_s, {}), (_plain_days_per_s, {}), (_days_per_s, PLAIN)] * 3
+    with ProcessPoolExecutor(1, max_tasks_per_child=1) as fresh:
+        ours, plain, unhalved = np.median(
+            np.reshape(list(fresh.map(_timed, *zip(*turns, strict=True))), (3, 3)), axis=0
+        )
+    beside = f"a plain loop {plain:.0f}: {ours / plain:.2f} times"
+    show("Seq2Seq at 5 × 128, days a second on one core", f"{ours:.0f}", beside)
     show("  in float32, as on a CPU without bfloat16", f"{unhalved:.0f}", f"{unhalved / plain:.2f} times")
     return unhalved
 

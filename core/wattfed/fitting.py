@@ -1,7 +1,10 @@
 """A torch network seen as a flat vector, and the training loop that every task uses."""
 
+import ctypes
 import math
+import platform
 from collections.abc import Callable, Sequence
+from functools import cache
 from threading import Lock
 from typing import Any, TypeVar
 
@@ -70,7 +73,6 @@ class _Adam:
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
-        """Gradients are zeroed, not dropped: freeing them has the allocator hand back and fault in the whole heap."""
         gradients = [torch.zeros_like(each) if each.grad is None else each.grad for each in self._parameters]
         usual: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0, "amsgrad": False}
         adam(
@@ -85,17 +87,23 @@ class _Adam:
             maximize=False,
             **usual,
         )
-        for gradient in gradients:
-            gradient.zero_()
+        for each in self._parameters:
+            each.grad = None
 
 
-def gains_from_bfloat16(network: nn.Module) -> bool:
-    """An LSTM does, on a CPU that has the instructions. Without them, and for a small GRU, it is slower.
+def _has_bfloat16() -> bool:
+    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
 
-    Only the arithmetic is halved: weights and the optimizer stay in float32, and so does all inference.
+
+@cache
+def _keep_freed_memory() -> None:
+    """For the whole process. Each step of an LSTM frees some 100 MB, which glibc would hand back to the system and
+    fault in again at the next, for a fifth of the time.
     """
-    capable = any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))
-    return capable and any(isinstance(each, nn.LSTM) and each.weight_ih_l0.is_cpu for each in network.modules())
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3
+        for option, megabytes in {trim_threshold: 256, top_pad: 64, mmap_threshold: 32}.items():
+            ctypes.CDLL(None).mallopt(option, megabytes << 20)
 
 
 def fit(
@@ -114,7 +122,10 @@ def fit(
     anchors = [tensor.detach().clone() for tensor in parameters] if work.proximal else []
     optimizer = _Adam(parameters)
     rng = np.random.default_rng(work.seed)
-    halved = settings.precision == "auto" and gains_from_bfloat16(network)
+    if recurrent := parameters[0].is_cpu and any(isinstance(each, nn.LSTM) for each in network.modules()):
+        _keep_freed_memory()
+    # Only an LSTM gains much, and only its arithmetic is halved: weights, the optimizer and inference stay in float32.
+    halved = recurrent and settings.precision == "auto" and _has_bfloat16()
     network.train()
     for epoch in work.epochs:
         tensors = [tensor.to(parameters[0].device) for tensor in examples(rng)]
