@@ -41,13 +41,13 @@ def as_text(table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
     """Its headings and cells, with each interval beside its mean."""
     names = [name for name in table.columns if not name.endswith(" ±")]
 
-    def cell(value: object, half: float | None) -> str:
+    def cell(name: str, value: object, half: float | None) -> str:
         if not isinstance(value, float):
             return "" if value is None else str(value)
-        decimals = 4 if abs(value) < 10 else 1
+        decimals = 1 if name == "epochs" or abs(value) >= 10 else 4
         return f"{value:.{decimals}f}" + (f" ± {half:.{decimals}f}" if half else "")
 
-    return names, [[cell(row[name], row.get(f"{name} ±")) for name in names] for row in table.iter_rows(named=True)]
+    return names, [[cell(name, row[name], row.get(f"{name} ±")) for name in names] for row in table.to_dicts()]
 
 
 def markdown(table: pl.DataFrame) -> str:
