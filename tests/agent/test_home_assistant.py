@@ -185,6 +185,28 @@ def test_the_dashboard_keeps_the_users_devices_and_choices(ha, settings):
     assert ha.devices() == []
 
 
+def test_estimates_leave_room_for_measured_devices_unless_those_are_inside_them(ha, settings):
+    charging = [20 * (hour % 24 < 3) for hour in range(96)]
+    load = [sum(pair) for pair in zip(USED, charging, strict=True)]
+    ha.record("sensor.grid", load)
+    ha.record("sensor.charger", charging)
+    ha.set_dashboard(GRID, devices=[{"stat_consumption": "sensor.charger"}])
+    homes = Homes(settings(ha), "home")
+    tend(homes)
+    breakdown = homes.books.hours("home")
+    estimated = breakdown["load_kwh"] - breakdown["other_kwh"]
+    assert estimated[0] > USED[0] + 1
+    drawn = [ha.changes(id_) for id_ in ha.ids("wattfed:")]
+    assert [sum(kwh[hour] for kwh in drawn) for hour in range(96)] == pytest.approx(
+        list(map(min, estimated, USED)), abs=1e-3
+    )
+
+    inside = {"stat_consumption": "sensor.charger", "included_in_stat": "wattfed:heating"}
+    ha.set_dashboard(GRID, devices=[inside, *({"stat_consumption": id_} for id_ in ha.ids("wattfed:"))])
+    tend(homes)
+    assert_shows(ha, homes.books.hours("home"))
+
+
 def test_the_dashboard_is_left_alone_if_the_user_says_so(ha, settings):
     tend(Homes(settings(ha, energy_dashboard=False), "home"))
     assert "wattfed:refrigeration" in ha.ids()

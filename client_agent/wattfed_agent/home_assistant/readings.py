@@ -52,12 +52,12 @@ def _added(sums: Sequence[pl.DataFrame], hours: Hours, negligible_kwh: float) ->
     for series in filter(len, sums):
         first, last = series["hour"].gather([0, -1])
         in_service = (hours >= first) & ((hours <= last) | (hours[-1] - last < _RETIRED_HOURS))
-        total += np.where(in_service, _used(series, hours, negligible_kwh), 0)
+        total += np.where(in_service, used_kwh(series, hours, negligible_kwh), 0)
         counted |= in_service
     return np.where(counted, total, np.nan)
 
 
-def _used(sums: pl.DataFrame, hours: Hours, negligible_kwh: float) -> Floats:
+def used_kwh(sums: pl.DataFrame, hours: Hours, negligible_kwh: float) -> Floats:
     """What each hour added to the sum.
 
     The first row after a gap holds all of the gap's energy. Unless that is negligible, none of those hours is known.

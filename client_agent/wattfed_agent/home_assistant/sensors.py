@@ -29,7 +29,7 @@ def chosen(dashboard: Dashboard, known: Mapping[str, Statistic], given: Sequence
     devices = {
         device.stat_consumption: device
         for device in dashboard.device_consumption
-        if not is_own(device.stat_consumption) and _is_energy(known.get(device.stat_consumption))
+        if not is_own(device.stat_consumption) and is_energy(known.get(device.stat_consumption))
     }
     # A device inside another would be counted twice. The inner one is kept: the outer is a circuit or a room.
     outer = {device.included_in_stat for device in devices.values()}
@@ -47,7 +47,7 @@ def chosen(dashboard: Dashboard, known: Mapping[str, Statistic], given: Sequence
     return dict(sensors)
 
 
-def _is_energy(statistic: Statistic | None) -> bool:
+def is_energy(statistic: Statistic | None) -> bool:
     return statistic is not None and statistic.has_sum and statistic.unit_class == "energy"
 
 
@@ -61,10 +61,10 @@ def _check(role: str, id_: str, known: Mapping[str, Statistic]) -> None:
     if role in WEATHER:
         if known[id_].has_sum or (known[id_].unit_class == "temperature") != (role == "temperature"):
             raise SettingsError(f"In Home Assistant, {id_} is not a {role}. Name the outdoor sensor with --sensor.")
-    elif not _is_energy(known[id_]):
+    elif not is_energy(known[id_]):
         raise SettingsError(f"In Home Assistant, {id_} does not count energy, as in kWh. {_choices(known)}")
 
 
 def _choices(known: Mapping[str, Statistic]) -> str:
-    ids = sorted(id_ for id_, statistic in known.items() if _is_energy(statistic) and not is_own(id_))
+    ids = sorted(id_ for id_, statistic in known.items() if is_energy(statistic) and not is_own(id_))
     return f"Its energy statistics: {', '.join(ids[:20]) or 'none'}{', and more' if ids[20:] else ''}."

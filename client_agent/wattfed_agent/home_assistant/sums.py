@@ -30,7 +30,7 @@ def label(part: str) -> str:
 
 
 def by_utc_hour(home: Home, breakdown: pl.DataFrame) -> pl.DataFrame:
-    """`hour`, the meters' columns and each appliance's, for the span of the breakdown. `other` is left out.
+    """`hour`, `load`, the meters' columns and each appliance's, for the span of the breakdown. `other` is left out.
 
     Where the home's hours start on the half hour, a UTC hour takes its shares from the two that it overlaps, and
     its load from the readings. The parts thus never come to more than the dashboard shows for that hour.
@@ -46,6 +46,7 @@ def by_utc_hour(home: Home, breakdown: pl.DataFrame) -> pl.DataFrame:
     scale = pl.when(pl.col("load_kwh") > 0).then(pl.col("load") / pl.col("load_kwh")).otherwise(pl.col("load") * 0)
     return hours.sort("timestamp").select(
         (pl.col("timestamp").dt.epoch("s") // HOUR_S).alias("hour"),
+        "load",
         *meters,
         *(pl.when(pl.col(f"#{name}") > 0).then(pl.col(name) * scale).alias(name) for name in parts if name in hours),
     )

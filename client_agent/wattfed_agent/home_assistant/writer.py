@@ -7,6 +7,7 @@ import structlog
 
 from wattfed_agent.home_assistant.dashboard import Dashboard
 from wattfed_agent.home_assistant.recorder import Recorder, Statistic, is_own, listed
+from wattfed_agent.home_assistant.room import leaving_room
 from wattfed_agent.home_assistant.sensors import appliance_of
 from wattfed_agent.home_assistant.session import CommandError, Session
 from wattfed_agent.home_assistant.sums import METER_NAMES, corrections, label, statistic_id
@@ -18,7 +19,7 @@ log = structlog.get_logger()
 def write_breakdown(session: Session, recorder: Recorder, hours: pl.DataFrame, settings: AgentSettings) -> None:
     """There is no queue to lose: what is written is whatever differs between `hours` and Home Assistant."""
     known = listed(session)
-    parts = [name.removesuffix("_kwh") for name in hours.columns[1:]]
+    parts = [name.removesuffix("_kwh") for name in hours.columns if name.endswith("_kwh")]
     if settings.readings is None:
         parts = [part for part in parts if part not in METER_NAMES]
     new = [part for part in parts if statistic_id(part) not in known and hours[f"{part}_kwh"].sum() > 0]
@@ -27,6 +28,7 @@ def write_breakdown(session: Session, recorder: Recorder, hours: pl.DataFrame, s
             _put_on_dashboard(session, new, known, settings.sensors)
         except CommandError as error:
             log.warning("energy dashboard not changed; add the statistics there yourself", reason=str(error))
+    hours = leaving_room(session, recorder, hours)
     # An appliance that the model no longer has is zero, or it would be counted on top of those that replace it.
     meters = set(map(statistic_id, METER_NAMES))
     wanted = {id_: (known[id_].name or id_, pl.lit(None, pl.Float64)) for id_ in filter(is_own, known.keys() - meters)}
@@ -62,6 +64,6 @@ def _put_on_dashboard(
         log.info("added to the energy dashboard", statistics=",".join(added))
         if overlapping := measured - set(parts):
             log.warning(
-                "devices counted twice; in the energy dashboard, give each its estimate as its upstream device",
+                "if a device is part of an estimate, make that estimate its upstream device in the energy dashboard",
                 devices=",".join(sorted(overlapping)),
             )
