@@ -44,7 +44,7 @@ def as_text(table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
     def cell(name: str, value: object, half: float | None) -> str:
         if not isinstance(value, float):
             return "" if value is None else str(value)
-        decimals = 1 if name == "epochs" or abs(value) >= 10 else 4
+        decimals = 1 if name in {"epochs", "rounds"} or abs(value) >= 10 else 4
         return f"{value:.{decimals}f}" + (f" ± {half:.{decimals}f}" if half else "")
 
     return names, [[cell(name, row[name], row.get(f"{name} ±")) for name in names] for row in table.to_dicts()]
