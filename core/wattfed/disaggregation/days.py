@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wattfed.readings.clock import week_of
 from wattfed.readings.home import Home
 from wattfed.readings.load import load_kwh
 from wattfed.readings.periods import wall_clock
@@ -101,7 +102,7 @@ def held_out(days: Days, every_weeks: int) -> Mask:
     Whole weeks, since neighbouring days are too alike to test on. They are counted from the home's
     first, so that new readings never move a week from one side to the other.
     """
-    week = (days.dates + 3) // 7
+    week = week_of(days.dates)
     if every_weeks < 2:
         return np.zeros(len(week), bool)
     return np.isin(week, np.unique(week[days.metered])[every_weeks // 2 :: every_weeks])

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattfed.disaggregation.days import Days, Grid
+from wattfed.readings.clock import is_weekend
 from wattfed.settings import ModelSettings
 
 _RADIUS_DAYS = 7
@@ -55,7 +56,7 @@ def _in_context(days: Days, temperature_c: Series) -> list[Series]:
     usual, day_c = _rolling_mean(load), _mean(temperature_c, 1)
     spread = np.sqrt(np.maximum(_rolling_mean(load * load) - usual * usual, 0))
     shifted = _shifted(load)
-    weekend = ((days.dates[:, None] + 3) % 7 >= 5).astype(np.float32)
+    weekend = is_weekend(days.dates[:, None]).astype(np.float32)
     levels: list[Series] = [
         load,
         shifted[_RADIUS_DAYS - 1],

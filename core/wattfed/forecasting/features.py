@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from wattfed.forecasting.series import BASELINE_DAYS, Series, Values, recent_mean
-from wattfed.readings.clock import DAY_S
+from wattfed.readings.clock import DAY_S, is_weekend
 from wattfed.settings import ModelSettings
 
 _RECENT_HOURS = (1, 3, 6, 12, 24, 72, 168)
@@ -23,7 +23,7 @@ class Features:
         # Centred on each step: a habit is seldom kept to the minute.
         smooth = np.append(recent_mean(load, 2 * reach + 1)[reach + 1 :], np.full(reach + 1, np.nan))
         usual = series.same_slot(load, BASELINE_DAYS)
-        weekend = (series.clock_s // DAY_S + 3) % 7 >= 5
+        weekend = is_weekend(series.clock_s // DAY_S)
         like_days = [series.same_slot(np.where(weekend == w, smooth, np.nan), 42, reach=reach) for w in (False, True)]
         # What the same time on earlier days says of each step, in kWh. The first is the one that is corrected.
         self._slots = _stack(

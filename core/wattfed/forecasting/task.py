@@ -17,7 +17,7 @@ from wattfed.forecasting.metrics import ForecastFigures, compare, mean_over
 from wattfed.forecasting.networks import build_network, forecast_loss
 from wattfed.forecasting.series import Series, series_of
 from wattfed.models import HouseholdModel, Model
-from wattfed.readings.clock import DAY_S
+from wattfed.readings.clock import DAY_S, week_of
 from wattfed.readings.home import Home
 from wattfed.readings.intervals import interval_s
 from wattfed.readings.source import Readings
@@ -69,7 +69,7 @@ class _Split:
 def _held_out(series: Series, settings: RunSettings) -> NDArray[np.bool_]:
     if share := settings.forecast.holdout_last:
         return np.arange(len(series.load_kwh)) >= (1 - share) * series.end
-    week, every = (series.clock_s // DAY_S + 3) // 7, settings.training.holdout_every_weeks
+    week, every = week_of(series.clock_s // DAY_S), settings.training.holdout_every_weeks
     return np.asarray((week - week[0]) % every == every // 2) if every > 1 else np.zeros(len(week), bool)
 
 

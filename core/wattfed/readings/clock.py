@@ -15,6 +15,15 @@ def as_times(seconds: Seconds) -> pl.Series:
     return pl.Series("timestamp", seconds * 1_000_000).cast(pl.Datetime("us", "UTC"))
 
 
+def week_of(dates: NDArray[np.integer]) -> NDArray[np.integer]:
+    """Numbers the weeks, each from its Monday. `dates` count days from 1 January 1970, a Thursday."""
+    return (dates + 3) // 7
+
+
+def is_weekend(dates: NDArray[np.integer]) -> NDArray[np.bool_]:
+    return (dates + 3) % 7 >= 5
+
+
 def localized(wall_s: Seconds, zone: str, ambiguous: str = "earliest") -> tuple[Seconds, NDArray[np.bool_]]:
     """The instants, and which stamps lie in a skipped hour. Those are read as by a clock not yet put forward."""
 

@@ -18,7 +18,7 @@ from wattfed.disaggregation.networks import Network
 from wattfed.errors import ReadingsError
 from wattfed.federation.learner import Weights, seed_from
 from wattfed.models import Models
-from wattfed.readings.clock import HOUR_S, as_times
+from wattfed.readings.clock import HOUR_S, as_times, week_of
 from wattfed.readings.home import Home, without_empty_columns
 from wattfed.readings.households import Household
 from wattfed.readings.intervals import hourly
@@ -57,7 +57,7 @@ class DayPool:
             raise ReadingsError(
                 f"A study needs {14 * CLIENTS} days of appliance readings. These have {len(self.home_of)}."
             )
-        spans = (self.days.dates + 3) // 7 if whole_weeks else self.days.dates
+        spans = week_of(self.days.dates) if whole_weeks else self.days.dates
         units, unit_of = np.unique([self.home_of, spans], axis=1, return_inverse=True)
         self.tested: Mask = (self._rng("test").permutation(units.shape[1]) < TESTED * units.shape[1])[unit_of]
 

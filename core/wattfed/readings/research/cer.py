@@ -28,10 +28,8 @@ def read_cer(path: Path, plain: Path) -> Sheet:
     fields = pl.scan_lines(plain, row_index_name=LINE, row_index_offset=1, glob=False).select(
         LINE, "line", pl.col("line").str.strip_prefix("\ufeff").str.extract_groups(_FIELDS).struct.unnest()
     )
-    day, number = (
-        (pl.col("code").cast(pl.Int64, strict=False) // 100),
-        pl.col("code").cast(pl.Int64, strict=False) % 100,
-    )
+    code = pl.col("code").cast(pl.Int64, strict=False)
+    day, number = code // 100, code % 100
     midnight, next_midnight = (
         (pl.lit(datetime.fromisoformat("2008-12-31")) + pl.duration(days=day + more)).dt.replace_time_zone(ZONE)
         for more in (0, 1)
