@@ -1,22 +1,26 @@
 """Estimates share the dashboard with measured devices, and together they may not pass the home's load."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import polars as pl
 
 from wattfed_agent.home_assistant.dashboard import Dashboard
 from wattfed_agent.home_assistant.readings import used_kwh
-from wattfed_agent.home_assistant.recorder import Recorder, is_own, listed
+from wattfed_agent.home_assistant.recorder import Recorder, Statistic, is_own
 from wattfed_agent.home_assistant.sensors import is_energy
 from wattfed_agent.home_assistant.session import Session
 from wattfed_agent.home_assistant.sums import statistic_id
 
 
-def leaving_room(session: Session, recorder: Recorder, hours: pl.DataFrame) -> pl.DataFrame:
+def leaving_room(
+    session: Session, recorder: Recorder, known: Mapping[str, Statistic], hours: pl.DataFrame
+) -> pl.DataFrame:
     """`hours`, with the estimates on the dashboard scaled down wherever they pass what its other devices leave.
 
     A model that knows no car books its charging to heating, though the charger stands beside it with the same kWh.
     """
-    known, devices = listed(session), Dashboard.of(session).device_consumption
+    devices = Dashboard.of(session).device_consumption
     # The dashboard takes a device out of its upstream one, so only those without one add to the whole.
     counted = {device.stat_consumption for device in devices if device.included_in_stat is None}
     measured = [

@@ -28,7 +28,7 @@ def write_breakdown(session: Session, recorder: Recorder, hours: pl.DataFrame, s
             _put_on_dashboard(session, new, known, settings.sensors)
         except CommandError as error:
             log.warning("energy dashboard not changed; add the statistics there yourself", reason=str(error))
-    hours = leaving_room(session, recorder, hours)
+    hours = leaving_room(session, recorder, known, hours)
     # An appliance that the model no longer has is zero, or it would be counted on top of those that replace it.
     meters = set(map(statistic_id, METER_NAMES))
     wanted = {id_: (known[id_].name or id_, pl.lit(None, pl.Float64)) for id_ in filter(is_own, known.keys() - meters)}
