@@ -1,8 +1,10 @@
 """A real deployment for a test: separate processes, TLS, and sockets on loopback."""
 
+import os
 import socket
 import time
 from contextlib import suppress
+from itertools import cycle, islice
 from pathlib import Path
 
 import grpc
@@ -24,10 +26,17 @@ from wattfed_api.settings import ApiSettings
 from wattfed_cli.processes import Processes
 from wattfed_server.settings import ServerSettings
 
+# Below the ports that the system gives to outgoing connections, and apart from those of pytest's other workers.
+_FIRST_PORT = 20_000 + 1000 * (int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw")) % 12)
+_PORTS = cycle(range(_FIRST_PORT, _FIRST_PORT + 1000))
+
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
+    """One that stays free until a process that is still starting binds it."""
+    for port in islice(_PORTS, 1000):
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise OSError("no free port")
 
 
 def eventually(check, timeout_s=90):
