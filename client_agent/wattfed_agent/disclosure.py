@@ -6,50 +6,55 @@ their period is over, and only several at a time.
 
 from datetime import datetime
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from wattfed.names.sharing import Resolution
+from wattfed.readings.clock import HOUR_S
 from wattfed.readings.home import Home
-from wattfed.readings.periods import month_of, period_start
+from wattfed.readings.periods import Periods, calendar_of
 
 _FIRST_HOURS = 6
 _LATE_HOURS = {"day": 6, "month": 7 * 24}
 _HOURS_AFTER = 24
-_TIME, _KNOWN = pl.col("timestamp"), pl.col("total_kwh").is_not_null()
 
 
 def finished_months(hours: Home, now: datetime) -> set[str]:
-    firsts = _with_periods(hours, "month", now).filter("#finished", pl.col("#period").is_first_distinct())
-    return set(firsts.select(month_of(hours.timezone))["month"])
+    if hours.table.is_empty():
+        return set()
+    months = calendar_of(hours).months
+    return set(np.array(months.names)[_finished(hours, months, now)].tolist())
 
 
 def shareable_hours(hours: Home, resolution: Resolution, before: pl.Series, now: datetime) -> Home:
     """Returns the home with only the readings that may be shared. `before` lists the hours released earlier."""
-    was_released = _KNOWN & _TIME.is_in(before.implode())
-    enough = pl.when(was_released.any().over("#period")).then(_LATE_HOURS[resolution]).otherwise(_FIRST_HOURS)
-    is_released = was_released | ((_KNOWN & ~was_released).sum().over("#period") >= enough)
-    table = _with_periods(hours, resolution, now).with_columns(
-        pl.when(pl.col("#finished") & is_released).then(pl.col("^.*_kwh$")).name.keep()
-    )
-    return until_last_reading(Home(hours.household, table.select(hours.table.columns)))
+    if hours.table.is_empty():
+        return hours
+    periods = calendar_of(hours).days if resolution == "day" else calendar_of(hours).months
+    known = hours.table["total_kwh"].is_not_null().to_numpy()
+    was_released = known & hours.table["timestamp"].is_in(before.implode()).to_numpy()
+    old, new = (np.add.reduceat(each, periods.firsts, dtype=int) for each in (was_released, known & ~was_released))
+    enough = new >= np.where(old > 0, _LATE_HOURS[resolution], _FIRST_HOURS)
+    finished, enough = np.repeat([_finished(hours, periods, now), enough], periods.lasts - periods.firsts + 1, axis=1)
+    released = pl.Series(finished & (was_released | enough))
+    table = hours.table.with_columns(pl.when(released).then(pl.col("^.*_kwh$")).name.keep())
+    return until_last_reading(Home(hours.household, table))
 
 
 def until_last_reading(home: Home) -> Home:
-    return Home(home.household, home.table.filter(_TIME.filter(_KNOWN).max() >= _TIME))
+    known = home.table["total_kwh"].is_not_null().arg_true()
+    return Home(home.household, home.table.head(known[-1] + 1 if len(known) else 0))
 
 
-def _with_periods(hours: Home, resolution: Resolution, now: datetime) -> pl.DataFrame:
-    """Adds each hour's period, and whether that period is finished.
+def _finished(hours: Home, periods: Periods, now: datetime) -> NDArray[np.bool_]:
+    """Returns whether each period is finished.
 
     A period is finished once it is in the past and either its last hour or 24 later hours have readings. One later
     reading is not enough, since its date may be wrong.
     """
-    end = _TIME + pl.duration(hours=1)
-    table = hours.table.with_columns(
-        period_start(_TIME, hours.timezone, resolution).alias("#period"), (_KNOWN & (end <= now)).alias("#past")
-    )
-    # The hours have no gaps, so only the last one needs the calendar to tell which period follows it.
-    is_last = pl.col("#period").shift(-1).fill_null(period_start(end.last(), hours.timezone, resolution)) > _TIME
-    later = pl.col("#past").cum_sum(reverse=True) - pl.col("#past")
-    table = table.with_columns((is_last & (pl.col("#past") | (later >= _HOURS_AFTER))).alias("#finished"))
-    return table.with_columns(pl.col("#finished").any().over("#period"))
+    ends_s = hours.table["timestamp"].dt.epoch("s").to_numpy() + HOUR_S
+    past = hours.table["total_kwh"].is_not_null().to_numpy() & (ends_s <= now.timestamp())
+    finished: NDArray[np.bool_] = (past | (past.sum() - past.cumsum() >= _HOURS_AFTER))[periods.lasts]
+    finished[-1] &= periods.ends_whole
+    return finished

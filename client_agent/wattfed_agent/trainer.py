@@ -105,13 +105,8 @@ class Trainer:
 
     def _personalize(self, instruction: pb.RoundInstruction, spec: TrainingSpec, fetch: Fetch) -> RunModels:
         """Applies the last pull toward the shared model, fine-tunes per household, and scores and stores the models."""
-        task, run, learner, shared, ids = (
-            TASKS[self._task],
-            instruction.run,
-            self._learner_for(instruction, spec),
-            fetch(),
-            [],
-        )
+        task, run, shared = TASKS[self._task], instruction.run, fetch()
+        learner, ids = self._learner_for(instruction, spec), []
         with suppress(limits.DeclinedError):  # A model that is too large to fine-tune here can still be applied.
             limits.check_memory(learner.training_bytes(shared.shape[-1]), self._settings)
             ids = learner.households

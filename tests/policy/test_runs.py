@@ -114,5 +114,5 @@ def test_a_run_that_was_queued_while_the_clock_was_fast_starts_at_once(connectio
 def test_the_gates_thresholds_which_one_liar_cannot_move(connection, task, scores, passes):
     run = policy.queue(connection, tiny(task=task, appliances=["oven"]))
     comparisons = {str(number): Comparison(*each, True) for number, each in enumerate(scores)}
-    answers = {agent: AgentResult(samples=10**12 if agent == "200" else 100) for agent in comparisons}
-    assert (activation.reason_to_hold_back(run, comparisons, answers) is None) == passes
+    results = {agent: AgentResult(samples=10**12 if agent == "200" else 100) for agent in comparisons}
+    assert (activation.reason_to_hold_back(run, comparisons, results) is None) == passes

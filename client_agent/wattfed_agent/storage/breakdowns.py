@@ -12,7 +12,7 @@ from pydantic import BaseModel
 
 from wattfed.readings.home import WEATHER_COLUMNS, Home
 from wattfed.readings.load import load_kwh
-from wattfed.readings.periods import month_of
+from wattfed.readings.periods import calendar_of
 from wattfed_agent.storage.parquet import ParquetStore
 
 _MORE_WEATHER_HOURS = 24
@@ -100,14 +100,14 @@ class BreakdownStore:
             tables.append(copy_from.table.filter(pl.col("month").is_in(copied)))
             inputs |= {month: theirs[month] for month in copied}
         if computed := stale - copied:
-            first_hour = hours.table.select(month_of(hours.timezone).is_in(computed).arg_max()).item()
+            months = calendar_of(hours).months
+            first_hour = int(months.firsts[months.names.index(min(computed))])
             tables.append(job.compute(hours, first_hour).filter(pl.col("month").is_in(computed)))
         header = Header(timezone=hours.timezone, inputs=inputs, withdrawn=old.header.withdrawn | retracted)
         if not tables or not (stale or retracted or header != old.header):
             return old, set()
-        table = (
-            pl.concat(tables, how="diagonal").drop("stamp", "finished", strict=False).sort("resolution", "timestamp")
-        )
+        table = pl.concat(tables, how="diagonal").drop("stamp", "finished", strict=False)
+        table = table.sort("resolution", "timestamp")
         self._files.put(hours.id, table, header.model_dump_json())
         return StoredBreakdown(table, header), stale | retracted
 
@@ -131,10 +131,8 @@ def _inputs(hours: Home, job: BreakdownJob, *, all_weather: bool = False) -> dic
         return {}
     weather = [name for name in WEATHER_COLUMNS if name in hours.table.columns]
     columns = hours.table.select(pl.col("timestamp").dt.epoch("s"), "total_kwh", load_kwh(hours), *weather)
-    months = hours.table.select(month_of(hours.timezone)).with_row_index("first")
-    firsts, inputs = months.unique("month", keep="first", maintain_order=True), {}
-    pieces = np.split(columns.to_numpy().astype("<f8"), firsts["first"].to_list()[1:])
-    for month, rows in zip(firsts["month"], pieces, strict=True):
+    months, inputs = calendar_of(hours).months, {}
+    for month, rows in zip(months.names, np.split(columns.to_numpy().astype("<f8"), months.firsts[1:]), strict=True):
         if np.isnan(rows[:, 1]).all():
             continue
         finished = month in job.finished

@@ -52,7 +52,7 @@ class ParquetStore:
         content = io.BytesIO()
         metadata = {"wattfed_format": str(self._version), "wattfed_household": household, "wattfed_header": header}
         # These files are rewritten every night and always read whole, so writing quickly matters most.
-        table.write_parquet(content, compression_level=1, statistics=False, metadata=metadata)
+        table.write_parquet(content, compression="snappy", statistics=False, metadata=metadata)
         atomic.write(self._path(household), content.getvalue())
 
     def remove(self, household: str) -> None:

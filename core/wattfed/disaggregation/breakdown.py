@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,7 +10,7 @@ from numpy.typing import NDArray
 from wattfed.names.ids import OTHER
 from wattfed.names.sharing import Resolution
 from wattfed.readings.clock import as_times
-from wattfed.readings.periods import period_start
+from wattfed.readings.periods import Calendar, cached_calendar
 
 DECIMALS = 6
 Floats = NDArray[np.float64]
@@ -19,7 +18,7 @@ Floats = NDArray[np.float64]
 
 @dataclass(frozen=True)
 class Breakdown:
-    """A `Breakdown` holds arrays with one row for each of the home's hours. NaN means unknown."""
+    """A `Breakdown` holds arrays with one row for each of the home's consecutive hours. NaN means unknown."""
 
     timezone: str
     appliances: tuple[str, ...]
@@ -53,27 +52,20 @@ class Breakdown:
                 columns |= {f"{name}_low": low.round(DECIMALS), f"{name}_high": high.round(DECIMALS)}
         return pl.DataFrame(columns, nan_to_null=True)
 
+    @property
+    def _calendar(self) -> Calendar:
+        return cached_calendar(int(self.start_s[0]), len(self.start_s), self.timezone)
+
     def _periods(self, resolution: Resolution | None) -> tuple[pl.Series, NDArray[np.intp]]:
         """Returns each period's start time and the index of its first row."""
-        if resolution == "day":
-            return self._days
-        if resolution == "month":
-            starts, firsts = self._grouped(self._days[0], "month")
-            return starts, self._days[1][firsts]
+        if resolution in {"day", "month"}:
+            periods = self._calendar.days if resolution == "day" else self._calendar.months
+            return periods.starts, periods.firsts
         rows = np.arange(len(self.start_s) if resolution else 1)
         return as_times(self.start_s[rows]), rows
 
-    @cached_property
-    def _days(self) -> tuple[pl.Series, NDArray[np.intp]]:
-        return self._grouped(as_times(self.start_s), "day")
-
-    def _grouped(self, times: pl.Series, resolution: Resolution) -> tuple[pl.Series, NDArray[np.intp]]:
-        starts = times.to_frame().select(period_start(pl.col("timestamp"), self.timezone, resolution)).to_series()
-        firsts = np.flatnonzero(np.diff(starts.to_physical().to_numpy(), prepend=-1))
-        return starts[firsts], firsts
-
     def _half_widths(self, firsts: NDArray[np.intp]) -> Floats:
-        _, days = self._days
+        days = self._calendar.days.firsts
         noise = np.sqrt(_sums(_sums(self.noise_kwh, days) ** 2, np.searchsorted(days, firsts)))
         widths = np.hypot(_sums(self.bias_kwh, firsts), noise)
         # `other` is the remainder, so every appliance's error is also an error in `other`.

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from wattfed.readings.home import Home
 from wattfed.readings.load import load_kwh
-from wattfed.readings.periods import wall_clock
+from wattfed.readings.periods import calendar_of
 
 Grid = NDArray[np.float32]
 Mask = NDArray[np.bool_]
@@ -50,16 +50,10 @@ class Days:
         return Days(self.dates[rows], load, temperature, humidity, appliances, self.owns)
 
 
-def clock_hours(hours: Home) -> NDArray[np.int64]:
-    """Returns each row's time in hours since 1970, on the household's local clock."""
-    local = hours.table.select(wall_clock(pl.col("timestamp"), hours.timezone)).to_series()
-    return (local.dt.epoch("s") // 3600).to_numpy()
-
-
 def days_of(hours: Home, appliances: Sequence[str]) -> Days:
     """Arranges a home's readings as `Days`. `hours` is a home as `hourly` returns it."""
     table = hours.table
-    cells = clock_hours(hours)
+    cells = calendar_of(hours).clock_hours
     first_day = cells.min() // 24
     cells = cells - first_day * 24
     count = cells.max() // 24 + 1

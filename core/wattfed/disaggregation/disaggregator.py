@@ -9,7 +9,7 @@ import polars as pl
 
 from wattfed.config.spec import TrainingSpec
 from wattfed.disaggregation.breakdown import DECIMALS, Breakdown, with_all_appliances
-from wattfed.disaggregation.days import Days, Grid, Mask, clock_hours, days_of
+from wattfed.disaggregation.days import Days, Grid, Mask, days_of
 from wattfed.disaggregation.features import features
 from wattfed.disaggregation.inference import Estimate, estimate
 from wattfed.disaggregation.networks import WithRanges
@@ -22,6 +22,7 @@ from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home
 from wattfed.readings.intervals import hourly
 from wattfed.readings.load import load_kwh
+from wattfed.readings.periods import calendar_of
 
 # A network learns its spread on the homes that it trains on, where it errs less than elsewhere. These factors
 # for (bias, noise) bring the ranges to 80% coverage on held-out homes and weeks: see docs/accuracy.md.
@@ -64,7 +65,7 @@ class Disaggregator:
         """Returns the home's breakdown from row `first_hour` on. Earlier hours are only context, and cost little."""
         home = hourly(home)
         days = days_of(home, self._spec.appliances)
-        cells = clock_hours(home)[first_hour:] - 24 * int(days.dates[0])
+        cells = calendar_of(home).clock_hours[first_hour:] - 24 * int(days.dates[0])
         result, reported = self._estimate(home.id, days, features(days, self._spec), int(cells[0]) // 24)
         load, table = load_kwh(home)[first_hour:].round(DECIMALS).to_numpy(), home.table[first_hour:]
         kwh = result.shares[..., reported].reshape(-1, reported.sum())[cells] * load[:, None]

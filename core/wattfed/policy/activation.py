@@ -22,7 +22,7 @@ _NAIVE = {"disaggregate": "a fixed share of the load", "forecast": "the 28-day m
 
 
 def reason_to_hold_back(
-    run: Run, comparisons: Mapping[str, Comparison], answers: Mapping[str, AgentResult]
+    run: Run, comparisons: Mapping[str, Comparison], results: Mapping[str, AgentResult]
 ) -> str | None:
     """Returns why the run's models fail the quality gate, with their scores, or None if they pass."""
     cure = f"Agents keep the model that they have. To use this one anyway: wattfed run activate {run.id}"
@@ -32,7 +32,7 @@ def reason_to_hold_back(
     scores = np.array([(each.shared, each.household, each.baseline) for each in map(comparisons.__getitem__, agents)])
     if broken := [agent for agent, row in zip(agents, scores, strict=True) if not math.isfinite(row.sum())]:
         return f"Held back: the model's scores are not finite on {broken[0]}. {cure}"
-    samples = [max(answers[agent].samples, 1) for agent in agents]
+    samples = [max(results[agent].samples, 1) for agent in agents]
     weights = np.minimum(samples, run.settings.guards.max_samples_ratio * median_low(samples))
     shared, household, baseline = np.average(scores.clip(*_SCORE_RANGE[run.task]), axis=0, weights=weights)
     rival = "the active model" if any(each.against_active for each in comparisons.values()) else _NAIVE[run.task]

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from wattfed.config.run import RunSettings
 from wattfed.config.spec import TrainingSpec
-from wattfed.disaggregation.days import Days, Grid, Mask, clock_hours, days_of
+from wattfed.disaggregation.days import Days, Grid, Mask, days_of
 from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.disaggregation.features import features
 from wattfed.disaggregation.inference import estimate
@@ -24,6 +24,7 @@ from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home, without_empty_columns
 from wattfed.readings.household import Household
 from wattfed.readings.intervals import hourly
+from wattfed.readings.periods import calendar_of
 from wattfed.training.assignment import assign
 
 Split = Literal["homogeneous", "heterogeneous", "by home"]
@@ -100,7 +101,9 @@ class DayPool:
 
         def blanked(number: int) -> Home:
             home = self.homes[number]
-            kept = pl.Series(~np.isin(clock_hours(home) // 24, self.days.dates[self.tested & (self.home_of == number)]))
+            kept = pl.Series(
+                ~np.isin(calendar_of(home).clock_hours // 24, self.days.dates[self.tested & (self.home_of == number)])
+            )
             table = home.table.with_columns(pl.when(kept).then(pl.col(f"{name}_kwh")) for name in home.appliances)
             return Home(home.household, without_empty_columns(table))
 

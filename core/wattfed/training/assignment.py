@@ -10,7 +10,7 @@ import numpy as np
 
 from wattfed.config.run import RunSettings
 from wattfed.config.sections import INTERVALS_MINUTES
-from wattfed.disaggregation.days import clock_hours, training_days
+from wattfed.disaggregation.days import training_days
 from wattfed.errors import ReadingsError, SettingsError
 from wattfed.forecasting.series import forecast_days
 from wattfed.models.model import STARTER, Models, model_on_disk
@@ -18,6 +18,7 @@ from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home
 from wattfed.readings.household import Household
 from wattfed.readings.intervals import hourly, interval_s
+from wattfed.readings.periods import calendar_of
 
 DEFAULT_AGENTS = 5
 
@@ -114,7 +115,7 @@ def weekly_profile(homes: Iterable[Home]) -> list[float]:
     sums = np.zeros((2, 168))
     for home in map(hourly, homes):
         known = home.table["total_kwh"].is_not_null().to_numpy()
-        hours = clock_hours(home)[known] % 168
+        hours = calendar_of(home).clock_hours[known] % 168
         sums += [np.bincount(hours, home.table["total_kwh"].drop_nulls(), 168), np.bincount(hours, minlength=168)]
     return list(np.where(sums[1] > 0, sums[0] / sums[1].clip(min=1), sums[0].sum() / sums[1].sum()))
 

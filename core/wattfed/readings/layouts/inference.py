@@ -9,6 +9,7 @@ import polars as pl
 from wattfed.errors import ReadingsError
 from wattfed.names.ids import NOT_APPLIANCES, column_name
 from wattfed.readings.layouts.layout import KILO, POWER_UNITS, Layout
+from wattfed.readings.tables.cells import DAY_NUMBER, UNIX_TIME
 from wattfed.readings.tables.sheet import Headings, Sheet
 
 
@@ -108,7 +109,7 @@ def guess_time(sheet: Sheet) -> Layout:
     named = _having(_TIME, names)
     clocks = [name for name in names if _mostly(sample[name], r"^\d{1,2}:\d\d")]
     dated = [name for name in names if name not in clocks and (name in named or _mostly(sample[name], r"\d:\d\d"))]
-    as_number = r"^(1\d{9}(\d{3})?|[345]\d{4})(\.0)?$"  # Unix time, or a spreadsheet's count of days.
+    as_number = rf"^({UNIX_TIME}|{DAY_NUMBER})(\.0)?$"
     dated = [name for name in dated if _mostly(sample[name], f"{_IS_DATE}|{as_number}")]
     whole = [name for name in dated if _mostly(sample[name], r"\d:\d\d|\d{10}|T\d{4}")]
     if clocks:  # A workbook's dates come with a midnight attached.

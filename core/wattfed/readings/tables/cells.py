@@ -16,9 +16,10 @@ _DAY_AND_MONTH = r"^(\d{1,2})[-/.](\d{1,2})[-/.](\d{4}|\d{2})\b"
 _DATES = ["%Y-%m-%d", "%Y/%m/%d", "%Y.%m.%d", "%Y%m%d", "%d-%b-%y", "%d-%b-%Y", "%d %B %Y", "%B %d %Y"]
 _TIMES = [" %H:%M:%S%.f", " %H:%M", " %I:%M:%S %p", " %I:%M %p", " %H%M%S", ""]
 _FORMATS = [date + time + zone for date, time, zone in product(_DATES, _TIMES, ["%#z", ""]) if time or not zone]
-
-
-_SERIAL_OF_1970 = 25_569  # Spreadsheets count days since 1899-12-30.
+UNIX_TIME = r"1\d{9}(\d{3})?"
+DAY_NUMBER = r"[345]\d{4}"
+"""This pattern matches a date from 1982 to 2064 as spreadsheets count them, in days since 1899-12-30."""
+_SERIAL_OF_1970 = 25_569
 _ISO_FORMATS = ["%Y-%m-%d" + "".join(parts) for parts in product("T ", ["%H:%M:%S", "%H:%M"], ["%#z", ""])]
 
 
@@ -64,7 +65,7 @@ def joined(date: pl.Series, clock: pl.Series | None = None) -> pl.Series:
     if clock is None:
         return date
     day = date.cast(pl.String).str.replace(r"[ T]00:00(:00)?(\.0+)?$", "")
-    if day.head(100).str.contains(r"^[345]\d{4}(\.0)?$").all():
+    if day.head(100).str.contains(rf"^{DAY_NUMBER}(\.0)?$").all():
         days = (day.cast(pl.Float64, strict=False) - _SERIAL_OF_1970).cast(pl.Int32, strict=False)
         day = days.cast(pl.Date).cast(pl.String).fill_null(day)
     return day if are_hour_numbers(clock) else day + " " + clock.cast(pl.String).str.replace(r"\s*(-|to)\s*\d+:.*", "")
@@ -147,11 +148,10 @@ def _parse(spellings: pl.Series, tidied: pl.Series) -> pl.DataFrame:
     """Returns each string that can be parsed, with its time. The first unparsed string selects the next format."""
     next_day = tidied.str.contains(" 24:00", literal=True)
     left = pl.DataFrame({"text": spellings, "tidied": tidied.str.replace(" 24:00", " 00:00"), "next_day": next_day})
-    unix = pl.col("tidied").str.contains(r"^1\d{9}(\d{3})?(\.0)?$")
+    unix = pl.col("tidied").str.contains(rf"^{UNIX_TIME}(\.0)?$")
     seconds = pl.col("tidied").str.head(10).cast(pl.Int64)
     done = [left.filter(unix).select("text", seconds=seconds, on_wall_clock=False)]
-    # This pattern covers the years 1982 to 2064.
-    serial = pl.col("tidied").str.contains(r"^[345]\d{4}([. ]\d+)?$")
+    serial = pl.col("tidied").str.contains(rf"^{DAY_NUMBER}([. ]\d+)?$")
     days = pl.col("tidied").str.replace(" ", ".").cast(pl.Float64) - _SERIAL_OF_1970
     done.append(left.filter(serial).select("text", seconds=(days * 86_400).round().cast(pl.Int64), on_wall_clock=True))
     left = left.filter(~unix & ~serial)
