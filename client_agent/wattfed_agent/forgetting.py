@@ -53,6 +53,9 @@ def purge(folder: Path, readings: ReadingsStore) -> set[str]:
         # The agent's model in the current run was trained on these households, so it restarts from the shared model.
         for path in (folder / task).glob("round.*"):
             path.unlink()
+    for path in atomic.leftovers(folder):
+        if path.parent.name != "forgotten":  # The command may be writing another marker just now.
+            path.unlink(missing_ok=True)
     if readings.ids == households:  # The stored weather would reveal their location.
         shutil.rmtree(folder / "weather", ignore_errors=True)
     for household in households:

@@ -11,7 +11,9 @@ def test_a_stopped_agent_forgets_a_home_for_good_unless_that_is_undone(inbox, ta
     inbox.put("first.csv", pl.concat(table.head(48).with_columns(household=pl.lit(id_)) for id_ in ("home", "kept")))
     inbox.start()
     assert "has no household hoem" in wattfed("forget", "hoem", "--dir", inbox.state, status=1).stderr
+    (left_by_a_crash := inbox.state / "readings/.0123456789abcdef.tmp").write_text("home")
     assert "Removed home" in wattfed("forget", "home", "--dir", inbox.state).stdout
+    assert not left_by_a_crash.exists()
     inbox.put("next.csv", table[48:72].with_columns(household=pl.lit("home")))
     assert inbox.start().agent.homes.ids == {"kept"}
     assert {path.stem for path in inbox.state.rglob("*.parquet")} == {"kept"}
@@ -30,7 +32,8 @@ def test_a_running_agent_forgets_a_homes_models_of_every_run(deployment, reading
     for folder in ("model", "previous"):
         assert list(Models.load(state / "disaggregate" / folder).households) == ["simulated-02"]
         assert len(list((state / "disaggregate" / folder / "households").iterdir())) == 1
-    naming = [path for path in state.rglob("*") if path.is_file() and b"simulated-01" in path.read_bytes()]
+    # The agent is still running, so a temporary file may be in the middle of being written.
+    naming = [path for path in state.rglob("[!.]*") if path.is_file() and b"simulated-01" in path.read_bytes()]
     assert {path.name.partition(".")[0] for path in naming} <= {"simulated-01", "files"}
     assert [path.parent.name for path in state.rglob("simulated-01*")] == ["forgotten"]
     assert not list(state.glob("*/round.*"))

@@ -26,6 +26,11 @@ def replacing(path: Path) -> Iterator[Path]:
             scratch.unlink()
 
 
+def leftovers(folder: Path) -> list[Path]:
+    """Returns the temporary files under `folder`. Any that no process is writing were left by one that was killed."""
+    return list(folder.rglob(f".{'[0-9a-f]' * 16}.tmp"))
+
+
 def write(path: Path, content: bytes, mode: int = 0o666) -> None:
     """Replaces `path` with `content`. Pass `mode=0o600` for a secret."""
     with replacing(path) as scratch:
