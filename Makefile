@@ -37,13 +37,13 @@ bench: $(VENV)/.installed-dev build/flower/.installed
 	$(BIN)/python -m benchmarks.speed $(DATA) --flower build/flower/bin/python $(ARGS)
 
 bench-accuracy: $(VENV)/.installed
-	$(BIN)/python -m benchmarks.accuracy $(DATA)/rbsa $(ARGS)
+	$(BIN)/python -m benchmarks.accuracy $(DATA) $(ARGS)
 
 bench-forecasts: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.forecasts $(DATA) $(ARGS)
 
 starter: $(VENV)/.installed
-	$(BIN)/python -m benchmarks.starter $(DATA)/rbsa
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.starter $(DATA) $(ARGS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,4 +1,4 @@
-"""Measures the disaggregation figures of docs/accuracy.md on a folder that holds the RBSA benchmark."""
+"""Measures the disaggregation figures of docs/accuracy.md on the RBSA benchmark and the `world` set."""
 
 import argparse
 import time
@@ -11,30 +11,16 @@ from statistics import mean
 import polars as pl
 
 import wattfed
-from benchmarks import scoring
-from wattfed.readings.home import WEATHER_COLUMNS, Home, without_empty_columns
+from benchmarks import scoring, world
+from benchmarks.scoring import changed, report, without_weather
+from benchmarks.starter import read_set
+from wattfed.readings.home import Home, without_empty_columns
 
 FOLDS = 3
 
 
-def changed(homes: Iterable[Home], **fields: object) -> wattfed.Readings:
-    return wattfed.Readings.of(Home(home.household.model_copy(update=fields), home.table) for home in homes)
-
-
 def one_agent_a_home(homes: Iterable[Home]) -> wattfed.Readings:
     return wattfed.Readings.of(home for each in homes for home in changed([each], agent=each.id))
-
-
-def without_weather(homes: Iterable[Home]) -> wattfed.Readings:
-    return wattfed.Readings.of(Home(h.household, h.table.drop(WEATHER_COLUMNS, strict=False)) for h in homes)
-
-
-def report(label: str, values: Iterable[tuple[float, ...]]) -> None:
-    """Prints each figure's mean over the seeds, and then its value for each seed."""
-    columns = list(zip(*values, strict=True))
-    seeds = "; ".join(" ".join(f"{value:.4f}" for value in column) for column in columns)
-    means = " / ".join(f"{mean(column):.4f}" for column in columns)
-    print(f"{label:<64}{means}" + (f"   ({seeds})" if len(columns[0]) > 1 else ""), flush=True)
 
 
 def train_and_score(
@@ -114,24 +100,29 @@ def two_weeks(readings: wattfed.Readings, settings: wattfed.RunSettings) -> None
 
 
 def main() -> None:
-    parts = ["sites", "homes", "cross-validation", "two-weeks"]
+    parts = ["starter", "sites", "homes", "cross-validation", "two-weeks"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds readings.parquet, households.csv and truth.parquet")
+    parser.add_argument("data", type=Path, help="holds rbsa and world")
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--folds", type=int, default=FOLDS)
     parser.add_argument("--config", type=Path, help="settings other than the defaults")
     args = parser.parse_args()
-    readings = wattfed.read(args.data / "readings.parquet", households=args.data / "households.csv")
+    readings = read_set(args.data / "rbsa")
     settings = wattfed.RunSettings.load(args.config)
+    # The starter model learned from the sub-metered homes, so it must not help where those are the ones scored as new.
+    unaided = settings.replace(use_starter=False)
     for part in args.only:
         print(f"\n{part}")
-        if part == "cross-validation":
-            cross_validate(readings, settings, args.folds)
+        if part == "starter":
+            world.score_world(args.data / "world")
+            world.score_meter_only(args.data / "rbsa")
+        elif part == "cross-validation":
+            cross_validate(readings, unaided, args.folds)
         elif part == "two-weeks":
-            two_weeks(readings, settings)
+            two_weeks(readings, unaided)
         else:
-            truth = pl.read_parquet(args.data / "truth.parquet")
+            truth = pl.read_parquet(args.data / "rbsa/truth.parquet")
             train_and_score(readings if part == "sites" else one_agent_a_home(readings), truth, settings, args.seeds)
 
 

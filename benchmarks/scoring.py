@@ -1,14 +1,16 @@
 """This module scores breakdowns against sub-meter readings, as docs/accuracy.md defines its figures."""
 
 from collections.abc import Iterable
+from statistics import mean
 
 import polars as pl
 
+import wattfed
 from benchmarks.rbsa import START
 from wattfed.disaggregation.breakdown import Breakdown
 from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.models.model import Models
-from wattfed.readings.home import Home, appliances_in
+from wattfed.readings.home import WEATHER_COLUMNS, Home, appliances_in
 from wattfed.readings.output import readings_table
 
 KEY = ["household", "timestamp"]
@@ -32,10 +34,11 @@ def with_absent_as_zero(truth: pl.DataFrame, homes: Iterable[Home]) -> pl.DataFr
 
 
 def cells(breakdown: pl.DataFrame, truth: pl.DataFrame) -> pl.DataFrame:
-    """Returns the truth and the estimate for each metered hour of each appliance. A missing estimate counts as zero."""
+    """Returns the truth and the estimate for each metered hour of each appliance. No estimate counts as zero."""
 
     def long(table: pl.DataFrame, name: str) -> pl.DataFrame:
         columns = [f"{appliance}_kwh" for appliance in appliances_in(table.columns)]
+        columns += {"generation_kwh"} & set(table.columns) & set(truth.columns)
         return table.unpivot(columns, index=KEY, variable_name="appliance", value_name=name).drop_nulls()
 
     estimates = long(breakdown.join(truth, on=KEY, how="semi"), "estimate")
@@ -77,6 +80,8 @@ def inside_range(models: Models, homes: Iterable[Home], truth: pl.DataFrame) -> 
             maintain_order="left",
         )
         for place, name in enumerate(breakdown.appliances):
+            if f"{name}_kwh" not in true.columns:
+                continue
             true_kwh = true[f"{name}_kwh"].to_numpy()
             unless_metered = 0 * true_kwh + 0 * breakdown.load_kwh
             arrays = (breakdown.appliances_kwh, breakdown.bias_kwh, breakdown.noise_kwh)
@@ -88,3 +93,19 @@ def inside_range(models: Models, homes: Iterable[Home], truth: pl.DataFrame) -> 
             days += one.table("day").filter(pl.col("hours_covered") >= 20).select(inside).to_series().to_list()
             months += one.table("month").filter(pl.col("hours_covered") >= 14 * 24).select(inside).to_series().to_list()
     return days, months
+
+
+def changed(homes: Iterable[Home], **fields: object) -> wattfed.Readings:
+    return wattfed.Readings.of(Home(home.household.model_copy(update=fields), home.table) for home in homes)
+
+
+def without_weather(homes: Iterable[Home]) -> wattfed.Readings:
+    return wattfed.Readings.of(Home(h.household, h.table.drop(WEATHER_COLUMNS, strict=False)) for h in homes)
+
+
+def report(label: str, values: Iterable[tuple[float, ...]]) -> None:
+    """Prints each figure's mean over the seeds, and then its value for each seed."""
+    columns = list(zip(*values, strict=True))
+    seeds = "; ".join(" ".join(f"{value:.4f}" for value in column) for column in columns)
+    means = " / ".join(f"{mean(column):.4f}" for column in columns)
+    print(f"{label:<64}{means}" + (f"   ({seeds})" if len(columns[0]) > 1 else ""), flush=True)

@@ -1,38 +1,41 @@
-"""Trains the starter model on the sub-metered RBSA homes, and saves it in the package."""
+"""Trains the starter model on real and simulated homes, and saves it in the package."""
 
 import argparse
-from dataclasses import replace
 from pathlib import Path
 
-import polars as pl
-
 import wattfed
-from wattfed.models.model import STARTER, STARTER_FOLDER, ModelCard
+from wattfed.learning.memory import allow_allocator_tuning, keep_freed_memory
+from wattfed.models.model import STARTER_FOLDER
+from wattfed.readings.households_file import read_households
+from wattfed.simulation.parts import Parts, read_drivers, read_weather
+from wattfed.starter.recipe import NETWORKS, Recipe, train_starter
+
+SOURCE = (
+    "66 sub-metered homes of NEEA's RBSA metering study (US Pacific Northwest, 2012 to 2014), and homes simulated from "
+    "their appliances, made-up climates and panels, and the charging of 197 Norwegian drivers (Sørensen et al. 2024)"
+)
 
 
-def main(data: Path) -> None:
-    readings = wattfed.read(data / "readings.parquet", households=data / "households.csv")
-    homes = [home for home in readings if home.appliances]
-    settings = wattfed.RunSettings.load(training={"household_epochs": 0, "holdout_every_weeks": 0})
-    shared = wattfed.train(wattfed.Readings.of(homes), settings).shared
-    loads = pl.Series([home.table["total_kwh"].mean() for home in homes]).sort()
-    days = pl.concat(
-        home.table.group_by(pl.col("timestamp").dt.date()).agg(pl.mean("temperature_c")) for home in homes
-    )["temperature_c"].sort()
-    card = ModelCard(
-        source=f"{len(homes)} homes in the US Pacific Northwest, 2012 to 2014 (NEEA's RBSA metering study)",
-        mean_load_kw=(round(loads[0], 2), round(loads[-1], 2)),
-        day_temperature_c=(round(days[0]), round(days[-1])),
-        notes=(
-            f"This is the starter model, trained on {len(homes)} homes in the US Pacific Northwest. "
-            "It knows no electric car, and will book a car's charging to other appliances.",
-        ),
-    )
-    wattfed.Models(replace(shared, run=STARTER, card=card)).save(STARTER_FOLDER)
-    print(f"Wrote {STARTER_FOLDER}: {card}")
+def read_set(folder: Path) -> wattfed.Readings:
+    return wattfed.read(folder / "readings.parquet", households=folder / "households.csv")
+
+
+def read_parts(data: Path) -> Parts:
+    """Reads what the starter learns from. Every home that is also in `world`, the test set, is left out."""
+    tested = {id_.partition("-")[2] for id_ in read_households(data / "world/households.csv")}
+    sub_metered = [home for home in read_set(data / "rbsa") if home.appliances]
+    dwellings = [home for home in read_set(data / "mixed") if home.household.attributes["client_type"] == "residential"]
+    homes = (home for home in (*sub_metered, *read_set(data / "sgsc"), *dwellings) if home.id not in tested)
+    drivers = read_drivers(data / "parts/car_charging.parquet", "Europe/Oslo")
+    return Parts.of(homes, drivers, read_weather(data / "parts/climates.parquet", data / "parts/climates.csv"))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="holds readings.parquet and households.csv")
-    main(parser.parse_args().data)
+    parser.add_argument("data", type=Path, help="holds rbsa, parts, sgsc, mixed and world")
+    parser.add_argument("--only", nargs="+", choices=NETWORKS, default=NETWORKS)
+    args = parser.parse_args()
+    allow_allocator_tuning()
+    keep_freed_memory()
+    train_starter(read_parts(args.data), Recipe(), SOURCE, STARTER_FOLDER, tuple(args.only))
+    print(f"Wrote {STARTER_FOLDER}.")

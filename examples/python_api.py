@@ -1,4 +1,4 @@
-"""This example trains on simulated homes, then makes a breakdown, scores it and makes a forecast."""
+"""This example trains on simulated homes, then makes a breakdown, scores it, detects appliances and forecasts."""
 
 import polars as pl
 
@@ -19,6 +19,9 @@ print(months.select("timestamp", "load_kwh", pl.col("^kitchen_kwh.*$")))
 
 metrics = wattfed.evaluate(wattfed.disaggregate(newcomer, trained), newcomer)
 print(f"Eacc {metrics.pooled.eacc:.2f} on the newcomer")
+
+# What the home is likely to have. This needs no training.
+print(wattfed.detect(newcomer))
 
 # Without a model, one is trained on these readings first.
 print(wattfed.forecast(newcomer))

@@ -18,7 +18,7 @@ from wattfed.disaggregation.networks import WithRanges, with_checked_features
 from wattfed.federation.algorithm import Situation
 from wattfed.federation.learner import LocalWork
 from wattfed.learning.memory import allow_allocator_tuning
-from wattfed.learning.weights import build_seeded
+from wattfed.learning.weights import build_with_seed
 from wattfed.readings.intervals import hourly
 from wattfed.training.assignment import assign
 from wattfed.training.tasks import TASKS
@@ -34,11 +34,11 @@ def _plain_days_per_s(settings: wattfed.RunSettings, homes: wattfed.Readings) ->
     spec = with_checked_features(settings.spec)
     inputs = torch.tensor(np.concatenate([features(each, spec) for each in days]))
     targets = torch.tensor(np.nan_to_num(np.concatenate([each.appliances_kwh for each in days])))
-    network = build_seeded(WithRanges, spec).estimator
+    network = build_with_seed(lambda: WithRanges(spec), spec.seed).estimator
     optimizer, started = torch.optim.Adam(network.parameters(), 0.001), time.perf_counter()
     for rows in torch.randperm(len(inputs)).split(64):
         optimizer.zero_grad()
-        torch.nn.functional.l1_loss(network(inputs[rows]), targets[rows]).backward()
+        torch.nn.functional.l1_loss(network.forward(inputs[rows]), targets[rows]).backward()
         optimizer.step()
     return len(inputs) / (time.perf_counter() - started)
 

@@ -1,4 +1,4 @@
-"""This module defines the commands that need no server: read, train, disaggregate, forecast and evaluate."""
+"""This module defines the commands that need no server: read, train, disaggregate, detect, forecast and evaluate."""
 
 from pathlib import Path
 from typing import Annotated, Literal
@@ -100,11 +100,7 @@ def disaggregate(
     homes, models = opt.read(context, *readings), Models.load(model or STARTER)
     if report and len(homes) > 1:
         raise SettingsError(f"A report is of one home, and these readings have {len(homes)}. Pass --household.")
-    if (options.has or options.lacks) and len(homes) > 1:
-        raise SettingsError("--has and --lacks are for one home. Pass --household, or use the households table.")
-    known = models.shared.spec.appliances
-    if unknown := {*options.has, *options.lacks} - set(known):
-        raise SettingsError(f"The model does not know {min(unknown)}. It knows {', '.join(known)}.")
+    opt.check_answers(options, homes, models)
     disaggregator = Disaggregator(models)
     summary = BreakdownSummary(disaggregator)
     with display.progress_bars() as progress:
@@ -122,6 +118,26 @@ def disaggregate(
         display.out.print(f"Wrote the breakdown by {resolution} to {output}.")
     if report:
         display.out.print(f"Wrote the report to {report}. Open it in a browser.")
+
+
+@app.command()
+@opt.reading
+def detect(context: Context, readings: opt.Files, output: Annotated[Path, opt.OUTPUT]) -> None:
+    """Find each home's car, solar panels, electric heating, cooling and electric water heater."""
+    import wattfed
+    from wattfed.models.model import STARTER, Models
+    from wattfed.readings.output import check_output, write_tables
+    from wattfed_cli import detection_summary, display
+
+    options = opt.read_options(context)
+    check_output(output, inputs=[*readings, *options.side_files, options.generation])
+    homes = opt.read(context, *readings)
+    opt.check_answers(options, homes, Models.load(STARTER))
+    with display.progress_bars() as progress:
+        found = wattfed.detect(homes, progress=progress)
+    write_tables([found], output)
+    detection_summary.show(found)
+    display.out.print(f"Wrote what was detected to {output}.")
 
 
 @app.command()

@@ -54,7 +54,7 @@ class BreakdownSummary:
         _show(f"{home.id}, {first:%Y-%m-%d} to {last:%Y-%m-%d}, {covered}", whole, breakdown)
         if len(months) > 1 and (full := [month for month in months if month["hours_covered"] >= _WHOLE_MONTH_HOURS]):
             _show(f"{full[-1]['timestamp'].astimezone(zone):%B %Y}", full[-1], breakdown)
-        if questions := open_questions(self._disaggregator, home, breakdown)[:3]:
+        if questions := open_questions(breakdown)[:3]:
             display.out.print(f"\nThe answers that would help most: {', '.join(questions)}.")
             display.out.print(
                 f"Say whether the home has each, on electricity: --has {questions[0]} or --lacks {questions[0]}."
@@ -65,3 +65,7 @@ def _show(title: str, row: Mapping[str, Any], breakdown: Breakdown) -> None:
     names = (*breakdown.appliances, OTHER)
     ranges = {name: (row[f"{name}_kwh_low"], row[f"{name}_kwh_high"]) for name in names}
     display.breakdown(title, {name: row[f"{name}_kwh"] or 0 for name in names}, ranges)
+    if row["generation_kwh"]:
+        made = f"{'an estimated ' if row['generation_estimated'] else ''}{row['generation_kwh']:,.0f} kWh"
+        flows = f"imported {row['total_kwh']:,.0f} and exported {row['export_kwh'] or 0:,.0f}"
+        display.out.print(f"Solar panels made {made}. The meter {flows}.")

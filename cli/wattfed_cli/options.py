@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Context, Option
 
-from wattfed.errors import checked
+from wattfed.errors import SettingsError, checked
 
 if TYPE_CHECKING:
     from wattfed.config.run import RunSettings
+    from wattfed.models.model import Models
     from wattfed.readings.collection import Readings
     from wattfed.readings.options import ReadOptions
     from wattfed.store.database import Database
@@ -113,6 +114,17 @@ def read(context: Context, *files: Path) -> "Readings":
     if not options.weather and any(each.latitude is not None for each in readings.households.values()):
         print(CREDIT, file=sys.stderr)
     return readings
+
+
+def check_answers(options: "ReadOptions", homes: "Readings", models: "Models") -> None:
+    """Raises unless --has and --lacks are about one home, and name what the model knows."""
+    from wattfed.models.appliances import SOLAR, possible_appliances
+
+    if (options.has or options.lacks) and len(homes) > 1:
+        raise SettingsError("--has and --lacks are for one home. Pass --household, or use the households table.")
+    known = [*possible_appliances(models.shared.spec), SOLAR]
+    if unknown := {*options.has, *options.lacks} - set(known):
+        raise SettingsError(f"The model does not know {min(unknown)}. It knows {', '.join(known)}.")
 
 
 def run_options(context: Context) -> dict[str, Any]:

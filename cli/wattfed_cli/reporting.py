@@ -9,6 +9,7 @@ from wattfed.disaggregation.breakdown import Breakdown
 from wattfed.disaggregation.warnings import data_warnings
 from wattfed.errors import ReadingsError
 from wattfed.files import atomic
+from wattfed.models.appliances import possible_appliances
 from wattfed.models.model import Models
 from wattfed.names.tasks import LOCAL_RUN
 from wattfed.progress import Progress
@@ -32,4 +33,5 @@ def write_report(path: Path, home: Home, breakdown: Breakdown, models: Models, p
     except ReadingsError as error:
         forecast = None
         notes.append(f"There is no forecast. {error}")
-    atomic.write(path, report(home.id, home.timezone, shared.spec.appliances, months_of(periods), forecast, notes))
+    appliances = possible_appliances(shared.spec)
+    atomic.write(path, report(home.id, home.timezone, appliances, months_of(periods), forecast, notes))

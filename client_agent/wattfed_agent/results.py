@@ -1,6 +1,6 @@
 """This module keeps breakdowns and forecasts up to date, and selects what each sharing level may publish."""
 
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from functools import partial
@@ -59,12 +59,13 @@ class Results:
         self._ready[home.id] = share, job.finished
         return months
 
-    def _periods(self, models: Models, hours: Home, first_hour: int) -> pl.DataFrame:
+    def _periods(self, models: Models, hours: Home, first_hour: int) -> tuple[pl.DataFrame, Mapping[str, int]]:
         if self._disaggregator is None or self._disaggregator.models is not models:
             self._disaggregator = Disaggregator(models)
-        return all_resolutions(self._disaggregator.breakdown(hours, first_hour)).with_columns(
-            run=pl.lit(models.shared.run), model=pl.lit("household" if hours.id in models.households else "shared")
-        )
+        breakdown = self._disaggregator.breakdown(hours, first_hour)
+        kind = "household" if hours.id in models.households else "shared"
+        table = all_resolutions(breakdown).with_columns(run=pl.lit(models.shared.run), model=pl.lit(kind))
+        return table, breakdown.findings.car_days
 
     def hours(self, household: str) -> pl.DataFrame | None:
         table = self._own.get(household).table

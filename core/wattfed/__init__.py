@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from wattfed.config.run import RunSettings
+    from wattfed.disaggregation.detection import detect
     from wattfed.disaggregation.disaggregator import disaggregate
     from wattfed.disaggregation.evaluation import evaluate
     from wattfed.errors import WattfedError
@@ -26,6 +27,7 @@ __all__ = [
     "Readings",
     "RunSettings",
     "WattfedError",
+    "detect",
     "disaggregate",
     "evaluate",
     "forecast",
@@ -40,6 +42,7 @@ _MODULES = {
     "Readings": "readings.collection",
     "RunSettings": "config.run",
     "WattfedError": "errors",
+    "detect": "disaggregation.detection",
     "disaggregate": "disaggregation.disaggregator",
     "evaluate": "disaggregation.evaluation",
     "forecast": "training.forecasts",

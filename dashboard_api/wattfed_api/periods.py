@@ -15,7 +15,7 @@ import orjson
 from pydantic import BaseModel, Field
 
 from wattfed.contracts.results import Forecast
-from wattfed.names.ids import OTHER, escape_formula
+from wattfed.names.ids import OTHER, SOLAR_COLUMNS, escape_formula
 from wattfed.names.sharing import Resolution
 from wattfed.names.tasks import ModelKind
 from wattfed.policy import sharing as sharing_policy
@@ -37,6 +37,9 @@ class Period(BaseModel):
     start: datetime = Field(description="With the household's own offset from UTC.")
     total_kwh: float | None = Field(description="What the meter imported.")
     load_kwh: float | None = Field(description="What the home used in the hours covered. The appliances add up to it.")
+    export_kwh: float | None = Field(description="What the meter exported.")
+    generation_kwh: float | None = Field(description="What solar panels made. The load is total + generation − export.")
+    generation_estimated: bool = Field(description="Whether any of the generation is an estimate, not a reading.")
     hours_covered: int = Field(description="The hours whose load is known. Sums leave out the rest.")
     hours_in_period: int = Field(description="On the household's clock, where a day may have 23 or 25.")
     appliances: dict[str, float | None] = Field(description="kWh by appliance, `other` included.")
@@ -140,6 +143,7 @@ def rows_of(page: dict[str, Any], zone: ZoneInfo, first: int = 0, last: int = _E
     columns = (
         [_start_and_hours(start, zone, page["resolution"]) for start in page["starts"][span]],
         *(page[name][span] for name in ("total_kwh", "load_kwh", "hours_covered")),
+        _solar_rows(page, span),
         by_row({name: kwh[span] for name, kwh in page["appliances"].items()}),
         by_row(ranges),
     )
@@ -148,6 +152,9 @@ def rows_of(page: dict[str, Any], zone: ZoneInfo, first: int = 0, last: int = _E
             "start": start,
             "total_kwh": total_kwh,
             "load_kwh": load_kwh,
+            "export_kwh": solar[0],
+            "generation_kwh": solar[1],
+            "generation_estimated": solar[2],
             "hours_covered": hours_covered,
             "hours_in_period": hours_in_period,
             "appliances": appliances,
@@ -155,9 +162,19 @@ def rows_of(page: dict[str, Any], zone: ZoneInfo, first: int = 0, last: int = _E
             "run": page["run"],
             "model": page["model"],
         }
-        for (start, hours_in_period), total_kwh, load_kwh, hours_covered, appliances, its_ranges in zip(
+        for (start, hours_in_period), total_kwh, load_kwh, hours_covered, solar, appliances, its_ranges in zip(
             *columns, strict=False
         )
+    ]
+
+
+def _solar_rows(page: dict[str, Any], span: slice) -> Iterable[tuple[float | None, float | None, bool]]:
+    if solar := page.get("solar"):
+        return zip(*(solar[name][span] for name in SOLAR_COLUMNS), strict=True)
+    # Without those columns, both flows are zero wherever the load is what the meter imported, and unknown elsewhere.
+    return [
+        (0.0, 0.0, False) if total == load is not None else (None, None, False)
+        for total, load in zip(page["total_kwh"][span], page["load_kwh"][span], strict=True)
     ]
 
 
@@ -186,7 +203,8 @@ def intervals_of(forecast: Forecast | None, zone: ZoneInfo) -> list[ForecastInte
 def csv_header(appliances: Iterable[str], resolution: Resolution) -> list[str]:
     parts = [f"{name}_kwh" for name in [*sorted(set(appliances) - {OTHER}), OTHER]]
     bounds = [] if resolution == "hour" else [f"{part}_{side}" for part in parts for side in ("low", "high")]
-    return ["household", "timestamp", "total_kwh", "load_kwh", *parts, "hours_covered", *bounds, *_LAST_COLUMNS]
+    flows = ["total_kwh", "load_kwh", *SOLAR_COLUMNS]
+    return ["household", "timestamp", *flows, *parts, "hours_covered", *bounds, *_LAST_COLUMNS]
 
 
 def csv_lines(header: list[str], household: str, rows: Iterable[Row]) -> str:
@@ -196,7 +214,8 @@ def csv_lines(header: list[str], household: str, rows: Iterable[Row]) -> str:
         cells = {f"{name}_kwh": kwh for name, kwh in row["appliances"].items()}
         for name, bounds in row["ranges"].items():
             cells[f"{name}_kwh_low"], cells[f"{name}_kwh_high"] = bounds.values()
-        writer.writerow(cells | row | {"household": escape_formula(household), "timestamp": row["start"]})
+        texts = {"household": escape_formula(household), "timestamp": row["start"]}
+        writer.writerow(cells | row | texts | {"generation_estimated": str(row["generation_estimated"]).lower()})
     return text.getvalue()
 
 

@@ -111,7 +111,10 @@ class Provisioning:
                 if deployment.get(connection):
                     break
             pause(POLL_S)
-        metered = {agent: metered_appliances(homes).values() for agent, homes in assignment.homes.items()}
+        starter = bool(assignment.settings.use_starter)
+        metered = {
+            agent: metered_appliances(homes, use_starter=starter).values() for agent, homes in assignment.homes.items()
+        }
         with database.write() as connection:
             enrolled, revoked = agents.active(connection, assignment.homes), agents.revoked(connection)
             for agent, homes in assignment.homes.items():

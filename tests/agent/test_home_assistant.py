@@ -3,7 +3,9 @@
 import subprocess
 import threading
 from datetime import timedelta
+from zoneinfo import ZoneInfo
 
+import numpy as np
 import polars as pl
 import pytest
 from structlog.testing import capture_logs
@@ -14,6 +16,7 @@ from tests.support.deployment import eventually, free_port
 from tests.support.home_assistant import START, Real
 from tests.support.homes import cut, tiny
 from tests.support.imitated_home_assistant import FakeHomeAssistant
+from tests.support.synthetic import panels_kwh
 from wattfed.errors import SettingsError, UnauthenticatedError
 from wattfed.readings.home import appliances_in
 from wattfed.readings.load import load_kwh
@@ -426,3 +429,21 @@ def test_wrong_settings_name_the_cure_and_no_secret(given, words):
     with pytest.raises(SettingsError, match=words) as raised:
         AgentSettings.load(**given).token()
     assert "secret" not in str(raised.value)
+
+
+def test_estimated_generation_becomes_the_dashboards_solar_source_and_is_not_read_back(ha, settings):
+    net = np.array(USED) - np.roll(panels_kwh(4, latitude=0), -START.astimezone(ZoneInfo(ZONE)).hour)
+    ha.clear("sensor.grid")
+    ha.record("sensor.grid", net.clip(min=0).round(3).tolist())
+    ha.record("sensor.back", (-net).clip(min=0).round(3).tolist())
+    ha.set_dashboard(GRID | {"stat_energy_to": "sensor.back"})
+    agent = Agent(settings(ha))
+    refresh(agent)
+    refresh(agent)
+    hours = agent.results.hours("home")
+    assert hours["generation_kwh"].sum() > hours["export_kwh"].sum() > 0
+    assert sum(ha.changes("wattfed:generation").values()) == pytest.approx(hours["generation_kwh"].sum(), abs=1e-3)
+    sources = ha.call("energy/get_prefs")["energy_sources"]
+    assert [source["stat_energy_from"] for source in sources if source["type"] == "solar"] == ["wattfed:generation"]
+    assert "generation_kwh" not in agent.homes.home("home").table.columns
+    assert not {"wattfed:total", "wattfed:export"} & ha.ids("wattfed:")

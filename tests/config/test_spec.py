@@ -3,7 +3,7 @@ from wattfed.config.run import RunSettings
 # An agent of this release declines any spec that has more. A new field must be left out while it has its default.
 VERSION_1 = {
     "": "version task seed epochs appliances metered_homes homes_per_agent model features algorithm training forecast "
-    "uplink downlink",
+    "use_starter uplink downlink",
     "model": "name layers units weather",
     "algorithm": "name local_epochs momentum p mixing penalty",
     "training": "learning_rate schedule batch_size min_batches bill_weight poisson_weight household_noise remix "

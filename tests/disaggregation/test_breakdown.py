@@ -12,7 +12,7 @@ from wattfed.disaggregation.breakdown import Breakdown
 from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.readings.home import Home
 
-PARTS = pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh")
+PARTS = pl.col("^.*_kwh$").exclude("total_kwh", "load_kwh", "export_kwh", "generation_kwh")
 
 
 def breakdown(trained, home, resolution="hour"):
@@ -61,13 +61,6 @@ def test_a_homes_own_appliance_readings_are_no_input(readings, trained):
 def test_solar_load_counts_what_the_home_used_of_its_own_power(trained):
     solar = home(total_kwh=[1, 0], export_kwh=[0, 2], generation_kwh=[0, 3.5])
     assert breakdown(trained, solar)["load_kwh"].to_list() == [1, 1.5]
-
-
-def test_without_generation_readings_a_solar_homes_daytime_is_unknown_even_on_a_dull_day(trained):
-    sunny, dull = [0] * 10 + [1] * 5 + [0] * 9, [0] * 24
-    table = breakdown(trained, home(total_kwh=[0.5] * 48, export_kwh=sunny + dull))
-    assert table["hours_covered"].to_list() == ([1] * 8 + [0] * 9 + [1] * 7) * 2
-    assert table["total_kwh"].sum() == 24
 
 
 @pytest.mark.parametrize("resolution", ["day", "month"])

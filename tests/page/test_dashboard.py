@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from tests.support.command import wattfed
 from tests.support.deployment import Deployment, eventually
 from tests.support.homes import sharing, tiny
+from tests.support.synthetic import household_kwh, metered, panels_kwh
 from wattfed.readings.home import Home
 from wattfed.readings.output import readings_table, write_tables
 from wattfed.training.assignment import assign
@@ -229,3 +230,12 @@ def test_a_restored_household_is_not_told_to_change_what_it_shares(page, served)
     button(page, "Restore").click()
     expect(page.locator(".notice")).to_contain_text("as soon as its agent is in")
     assert "410" in page.errors.pop()
+
+
+def test_a_solar_homes_page_shows_its_estimated_generation(page, tmp_path):
+    made = panels_kwh(31, latitude=10)
+    metered(household_kwh(31), made).table.drop("duration_s").write_csv(tmp_path / "usage.csv")
+    wattfed("disaggregate", "usage.csv", "--timezone", "UTC", "--report", "report.html", cwd=tmp_path)
+    page.goto((tmp_path / "report.html").as_uri())
+    expect(page.get_by_text("Estimated from the meter.")).to_be_visible()
+    assert float(figure(page, "Solar generation").inner_text()) == pytest.approx(made.sum(), rel=0.15)

@@ -15,6 +15,8 @@ from polars.testing import assert_frame_equal
 
 import wattfed
 from tests.support.deployment import Deployment, eventually, free_port
+from wattfed.config.presets import PRESETS
+from wattfed.names.ids import SOLAR_COLUMNS
 from wattfed.studies import disaggregation_paper
 from wattfed.studies.folder import StudyFolder
 from wattfed.studies.size import StudySize
@@ -37,18 +39,22 @@ def stored(old, name):
     return json.loads((old / f"{name}.json").read_text())["items"]
 
 
+def like(before, now):
+    """Returns `now` without the fields that were added since `before`, at any depth."""
+    if isinstance(before, dict):
+        return {name: like(value, now[name]) for name, value in before.items()}
+    return [like(*pair) for pair in zip(before, now, strict=True)] if isinstance(before, list) else now
+
+
 def test_the_database_opens_and_its_agent_withdraws_the_false_month(old):
     with Deployment(old) as deployment:
         repeat, second, forecast, first = runs = deployment.start().items("/v1/runs")
         assert [run["active"] for run in runs] == [False, True, True, False]
         assert (repeat["settings"]["start_from"], repeat["series"]) == (second["id"], second["id"])
         repeat["settings"]["start_from"] = "latest"
-        assert [
-            {name: run[name] for name in before} for run, before in zip(runs, stored(old, "runs"), strict=True)
-        ] == stored(old, "runs")
-        assert deployment.items("/v1/households/maple/breakdown", resolution="month") == (
-            months := stored(old, "months")
-        )
+        assert like(stored(old, "runs"), runs) == stored(old, "runs")
+        months = deployment.items("/v1/households/maple/breakdown", resolution="month")
+        assert like(stored(old, "months"), months) == stored(old, "months")
         assert len(deployment.items(f"/v1/runs/{forecast['id']}/rounds")) == 1
 
         # It has to join again only because this deployment has a new CA.
@@ -75,14 +81,15 @@ def test_the_agents_folder_opens_with_its_readings_results_and_models(old):
     january = pl.col("month") == "2025-01"
     for folder in ("breakdowns", "shared"):
         after = pl.read_parquet(old / f"agent/{folder}/maple.parquet")
-        assert_frame_equal(after.filter(january), before["breakdowns"].filter(january).select(after.columns))
+        after = after.filter(january).drop(SOLAR_COLUMNS, strict=False)
+        assert_frame_equal(after, before["breakdowns"].filter(january).select(after.columns))
     assert len(agent.participant.evaluations("maple")) == 2
 
 
 def test_models_give_what_they_gave(old):
     homes = wattfed.simulate(sites=1, homes_per_site=2, days=35).only(["simulated-01", "simulated-03"])
     now = {
-        "disaggregate": wattfed.disaggregate(homes, old / "disaggregate", resolution="month"),
+        "disaggregate": wattfed.disaggregate(homes, old / "disaggregate", resolution="month").drop(SOLAR_COLUMNS),
         "forecast": wattfed.forecast(homes, old / "forecast"),
     }
     for task, table in now.items():
@@ -91,6 +98,7 @@ def test_models_give_what_they_gave(old):
 
 def test_a_study_is_reported_again_from_its_stored_trials(old, monkeypatch):
     monkeypatch.setattr("wattfed.studies.folder.version", lambda _: "0.2.0")
+    monkeypatch.setitem(PRESETS, ("disaggregate", "default"), {})  # These were that release's defaults.
     results, activities = (old / "studies/weather/results.csv").read_text(), set()
     study = StudyFolder(
         old / "studies", "weather", wattfed.simulate(sites=1, days=42), lambda name, *_: activities.add(name)

@@ -49,13 +49,16 @@ class Dashboard(BaseModel):
         devices += [{"stat_consumption": id_} for id_ in statistic_ids]
         session.call("energy/save_prefs", object, device_consumption=devices)
 
+    def add_solar(self, session: Session, statistic_id: str) -> None:
+        session.call("energy/save_prefs", object, energy_sources=[*self.energy_sources, _solar_source(statistic_id)])
+
     def add_meters(self, session: Session, by_role: Mapping[str, str]) -> None:
         imported, exported = {"stat_energy_from": by_role["total"]}, {}
         if "export" in by_role:
             exported = {"stat_energy_to": by_role["export"]}
         others = list(self.energy_sources)
         if "generation" in by_role and "generation" not in dict(self.meters()):
-            others.append({"type": "solar", "stat_energy_from": by_role["generation"]})
+            others.append(_solar_source(by_role["generation"]))
         # Older Home Assistant releases reject a flow that omits its prices.
         unpriced = dict.fromkeys(["entity_energy_price", "number_energy_price"])
         flows = {
@@ -68,3 +71,7 @@ class Dashboard(BaseModel):
             {"energy_sources": [*others, {"type": "grid", **imported, **exported}]},
             older={"energy_sources": [*others, {"type": "grid", **flows}]},
         )
+
+
+def _solar_source(statistic_id: str) -> dict[str, Any]:
+    return {"type": "solar", "stat_energy_from": statistic_id}

@@ -12,6 +12,7 @@ from wattfed.readings.load import load_kwh
 from wattfed_agent.home_assistant.recorder import SOURCE
 
 METER_NAMES = {"total": "Grid import", "export": "Grid export", "generation": "Solar generation"}
+ESTIMATED = "generation_estimated"
 _TOLERANCE_KWH = 1e-5
 
 
@@ -26,14 +27,14 @@ def statistic_id(part: str) -> str:
     return f"{SOURCE}:{'_'.join(words)}"
 
 
-def label(part: str) -> str:
+def label(part: str, *, generation_estimated: bool) -> str:
     if part in METER_NAMES:
-        return f"{METER_NAMES[part]} (wattfed)"
+        return f"{METER_NAMES[part]} ({'estimated' if part == 'generation' and generation_estimated else 'wattfed'})"
     return f"{part.replace('_', ' ').capitalize()} (estimated)"
 
 
 def by_utc_hour(home: Home, breakdown: pl.DataFrame) -> pl.DataFrame:
-    """Returns the breakdown by UTC hour, with `hour`, `load`, and a column for each meter and appliance but `other`.
+    """Returns the breakdown by UTC hour, with `hour`, `load`, `ESTIMATED`, and each meter and appliance but `other`.
 
     Where the home's hours start on the half hour, a UTC hour takes its appliance shares from the two local hours that
     it overlaps, and its load from the readings. So the appliances never add up to more than the dashboard shows for
@@ -45,6 +46,10 @@ def by_utc_hour(home: Home, breakdown: pl.DataFrame) -> pl.DataFrame:
     local = local.with_columns(breakdown[name].is_not_null().cast(pl.Float64).alias(f"#{name}") for name in parts)
     shares = resampled(local, HOUR_S, 0)
     metered = Home(home.household, resampled(home.table, HOUR_S, 0))
+    if estimated := _has_estimated_generation(home, breakdown):
+        solar = breakdown.select("timestamp", "export_kwh", "generation_kwh", duration_s=float(HOUR_S))
+        both = metered.table.drop("export_kwh").join(resampled(solar, HOUR_S, 0).drop("duration_s"), "timestamp")
+        metered = Home(home.household, both)
     meters = [name for name in (f"{role}_kwh" for role in METER_NAMES) if name in metered.table.columns]
     hours = metered.table.select("timestamp", *meters, load=load_kwh(metered)).join(shares, "timestamp")
     scale = pl.when(pl.col("load_kwh") > 0).then(pl.col("load") / pl.col("load_kwh")).otherwise(pl.col("load") * 0)
@@ -52,8 +57,15 @@ def by_utc_hour(home: Home, breakdown: pl.DataFrame) -> pl.DataFrame:
         (pl.col("timestamp").dt.epoch("s") // HOUR_S).alias("hour"),
         "load",
         *meters,
+        pl.lit(estimated).alias(ESTIMATED),
         *(pl.when(pl.col(f"#{name}") > 0).then(pl.col(name) * scale).alias(name) for name in parts if name in hours),
     )
+
+
+def _has_estimated_generation(home: Home, breakdown: pl.DataFrame) -> bool:
+    """Returns whether wattfed supplies the generation. The gaps of a home that measures it are left as they are."""
+    flags = breakdown.get_column(ESTIMATED, default=None)
+    return flags is not None and flags.any() and "generation_kwh" not in home.table.columns
 
 
 def sums_to_write(held: pl.DataFrame, used: pl.DataFrame) -> pl.DataFrame:

@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 import structlog
 
+from wattfed.models.appliances import CAR, COOLING, includes
 from wattfed_agent.home_assistant.dashboard import Dashboard
 from wattfed_agent.home_assistant.recorder import Recorder, Statistic, is_own, listed
 from wattfed_agent.home_assistant.scaling import scaled_to_fit
 from wattfed_agent.home_assistant.sensors import appliance_of
 from wattfed_agent.home_assistant.session import CommandError, Session
-from wattfed_agent.home_assistant.sums import METER_NAMES, label, statistic_id, sums_to_write
+from wattfed_agent.home_assistant.sums import ESTIMATED, METER_NAMES, label, statistic_id, sums_to_write
 from wattfed_agent.settings import AgentSettings
 
 log = structlog.get_logger()
@@ -20,8 +21,9 @@ def write_breakdown(session: Session, recorder: Recorder, hours: pl.DataFrame, s
     """Writes whatever differs between `hours` and Home Assistant's statistics, so no queue is needed."""
     known = listed(session)
     parts = [name.removesuffix("_kwh") for name in hours.columns if name.endswith("_kwh")]
-    if settings.readings is None:
-        parts = [part for part in parts if part not in METER_NAMES]
+    estimated = hours[ESTIMATED][0]
+    if settings.readings is None:  # Home Assistant has the meters already.
+        parts = [part for part in parts if part not in METER_NAMES or (part == "generation" and estimated)]
     new = [part for part in parts if statistic_id(part) not in known and hours[f"{part}_kwh"].sum() > 0]
     if new and settings.energy_dashboard:
         try:
@@ -34,7 +36,7 @@ def write_breakdown(session: Session, recorder: Recorder, hours: pl.DataFrame, s
     wanted = {id_: (known[id_].name or id_, pl.lit(None, pl.Float64)) for id_ in filter(is_own, known.keys() - meters)}
     for part in parts:
         if part in new or statistic_id(part) in known:
-            wanted[statistic_id(part)] = label(part), pl.col(f"{part}_kwh")
+            wanted[statistic_id(part)] = label(part, generation_estimated=estimated), pl.col(f"{part}_kwh")
     written = 0
     for id_, (name, kwh) in sorted(wanted.items()):
         if len(sums := sums_to_write(recorder.read(session, id_), hours.select("hour", kwh=kwh))):
@@ -51,6 +53,8 @@ def _put_on_dashboard(
     dashboard = Dashboard.of(session)
     if "total" in parts and "total" not in dict(dashboard.meters()):
         dashboard.add_meters(session, {part: statistic_id(part) for part in parts if part in METER_NAMES})
+    elif "generation" in parts and "generation" not in dict(dashboard.meters()):
+        dashboard.add_solar(session, statistic_id("generation"))
     shown = {device.stat_consumption for device in dashboard.device_consumption}
     roles = {id_: role for role, id_ in given}
     measured = {
@@ -58,7 +62,9 @@ def _put_on_dashboard(
         for device in dashboard.device_consumption
         if not is_own(device.stat_consumption)
     }
-    estimates = [statistic_id(part) for part in parts if part not in {*METER_NAMES, *measured}]
+    kinds = (kind for kind in (CAR, COOLING) if includes(measured, kind))
+    not_added = {*METER_NAMES, *measured, *kinds}
+    estimates = [statistic_id(part) for part in parts if part not in not_added]
     if added := [id_ for id_ in estimates if id_ not in shown]:
         dashboard.add_devices(session, added)
         log.info("added to the energy dashboard", statistics=",".join(added))

@@ -1,7 +1,7 @@
 """This module stores each household's breakdown, and recomputes the months that are out of date."""
 
 import hashlib
-from collections.abc import Callable, Set
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
@@ -17,6 +17,7 @@ from wattfed_agent.storage.parquet import ParquetStore
 
 _MORE_WEATHER_HOURS = 24
 _OTHER_WEATHER_C = 2
+_OTHER_CAR_DAYS = 5
 
 
 class MonthInputs(BaseModel, frozen=True):
@@ -25,12 +26,21 @@ class MonthInputs(BaseModel, frozen=True):
     digest: str
     weather_hours: int
     temperature_c: float
+    solar_digest: str | None = None
+    """This covers the export and generation readings. It is None in a month that an earlier release computed."""
+    car_days: int | None = None
+    """This is how many of the month's days were found to have a car, or None if no car was looked for."""
 
     def outdated_by(self, new: "MonthInputs") -> bool:
         """Returns whether to recompute. For a finished month, new weather counts if it fills a gap or differs a lot."""
         gained = new.weather_hours - self.weather_hours
         corrected = gained >= 0 and abs(new.temperature_c - self.temperature_c) > _OTHER_WEATHER_C
-        return new.digest != self.digest or gained >= _MORE_WEATHER_HOURS or corrected
+        other_readings = new.digest != self.digest or self.solar_digest not in {None, new.solar_digest}
+        return other_readings or gained >= _MORE_WEATHER_HOURS or corrected
+
+    def has_other_car_days(self, car_days: int | None) -> bool:
+        """Returns whether later readings have shown that the month had a car after all, or had none."""
+        return self.car_days is not None and car_days is not None and abs(car_days - self.car_days) > _OTHER_CAR_DAYS
 
 
 class Header(BaseModel):
@@ -55,15 +65,16 @@ class BreakdownJob:
     """These are the months that are over."""
     run: str
     recompute_id: str
-    compute: Callable[[Home, int], pl.DataFrame]
-    """Computes the breakdown at every resolution, starting from the hour with the given index."""
+    compute: Callable[[Home, int], tuple[pl.DataFrame, Mapping[str, int]]]
+    """Computes the breakdown at every resolution from the hour with the given index on, and `Findings.car_days`."""
 
 
 class BreakdownStore:
     """A `BreakdownStore` keeps breakdowns on disk, and recomputes a month when its readings change.
 
     A new model also recomputes the month in progress. It recomputes finished months only if the operator asks, since
-    people have read those figures or been billed on them.
+    people have read those figures or been billed on them. A car can take weeks to recognize, so a finished month is
+    also recomputed if later readings show that the car was already there.
     """
 
     def __init__(self, folder: Path) -> None:
@@ -92,17 +103,24 @@ class BreakdownStore:
         known = old.header.inputs or _of_version_1(old.table, hours, job, wanted)
         stale = {month for month in wanted if month not in known or known[month].outdated_by(wanted[month])}
         retracted = _retracted_months(old.table, wanted.keys(), hours, removed_days)
-        inputs = {month: wanted[month] if month in stale else known[month] for month in wanted}
-        tables = [] if old.table is None else [old.table.filter(~pl.col("month").is_in(stale | retracted))]
         theirs = copy_from.header.inputs if copy_from else {}
-        copied = {month for month in stale if month in theirs and not theirs[month].outdated_by(wanted[month])}
-        if copy_from and copy_from.table is not None and copied:
+        alike = {month for month in wanted if month in theirs and not theirs[month].outdated_by(wanted[month])}
+        if stale:  # Nothing else changes unless some readings did, so that the time of a change reveals nothing.
+            stale |= {month for month in alike - stale if known[month].has_other_car_days(theirs[month].car_days)}
+        inputs = {month: wanted[month] if month in stale else known[month] for month in wanted}
+        tables = []
+        if copy_from and copy_from.table is not None and (copied := stale & alike):
             tables.append(copy_from.table.filter(pl.col("month").is_in(copied)))
             inputs |= {month: theirs[month] for month in copied}
-        if computed := stale - copied:
-            months = calendar_of(hours).months
-            first_hour = int(months.firsts[months.names.index(min(computed))])
-            tables.append(job.compute(hours, first_hour).filter(pl.col("month").is_in(computed)))
+        if stale - alike:
+            table, car_days = _computed(
+                hours, job, stale - alike, {month: known[month] for month in wanted.keys() - stale}
+            )
+            tables.append(table)
+            inputs |= {month: wanted[month].model_copy(update={"car_days": days}) for month, days in car_days.items()}
+            stale |= car_days.keys()
+        if old.table is not None:
+            tables.append(old.table.filter(~pl.col("month").is_in(stale | retracted)))
         header = Header(timezone=hours.timezone, inputs=inputs, withdrawn=old.header.withdrawn | retracted)
         if not tables or not (stale or retracted or header != old.header):
             return old, set()
@@ -110,6 +128,22 @@ class BreakdownStore:
         table = table.sort("resolution", "timestamp")
         self._files.put(hours.id, table, header.model_dump_json())
         return StoredBreakdown(table, header), stale | retracted
+
+
+def _computed(
+    hours: Home, job: BreakdownJob, stale: Set[str], kept: Mapping[str, MonthInputs]
+) -> tuple[pl.DataFrame, dict[str, int | None]]:
+    """Computes the stale months, and those of `kept` whose car has changed. Returns them with their days with a car."""
+    months = calendar_of(hours).months
+
+    def starting_at(month: str) -> tuple[pl.DataFrame, Mapping[str, int]]:
+        return job.compute(hours, int(months.firsts[months.names.index(month)]))
+
+    table, car_days = starting_at(min(stale))
+    names = {*stale, *(month for month in kept if kept[month].has_other_car_days(car_days.get(month)))}
+    if min(names) < min(stale):
+        table, car_days = starting_at(min(names))
+    return table.filter(pl.col("month").is_in(names)), {month: car_days.get(month) for month in names}
 
 
 def _retracted_months(
@@ -132,7 +166,9 @@ def _inputs(hours: Home, job: BreakdownJob, *, all_weather: bool = False) -> dic
     weather = [name for name in WEATHER_COLUMNS if name in hours.table.columns]
     columns = hours.table.select(pl.col("timestamp").dt.epoch("s"), "total_kwh", load_kwh(hours), *weather)
     months, inputs = calendar_of(hours).months, {}
-    for month, rows in zip(months.names, np.split(columns.to_numpy().astype("<f8"), months.firsts[1:]), strict=True):
+    flows = hours.table.select(pl.col("total_kwh", "^export_kwh$", "^generation_kwh$").fill_null(0)).to_numpy()[:, 1:]
+    pieces = (np.split(each.astype("<f8"), months.firsts[1:]) for each in (columns.to_numpy(), flows))
+    for month, rows, solar in zip(months.names, *pieces, strict=True):
         if np.isnan(rows[:, 1]).all():
             continue
         finished = month in job.finished
@@ -144,6 +180,7 @@ def _inputs(hours: Home, job: BreakdownJob, *, all_weather: bool = False) -> dic
         degrees = rows[np.isfinite(rows[:, 3]), 3] if "temperature_c" in weather else np.empty(0)
         inputs[month] = MonthInputs(
             digest=hashlib.sha256(repr(facts).encode() + numbers.tobytes()).hexdigest()[:16],
+            solar_digest=hashlib.sha256(solar[:, solar.any(axis=0)].tobytes()).hexdigest()[:16],
             weather_hours=len(degrees),
             temperature_c=float(degrees.mean()) if len(degrees) else 0,
         )

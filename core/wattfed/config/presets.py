@@ -11,7 +11,7 @@ _PAPER_FORECAST: dict[str, Any] = {
 }
 
 PRESETS: dict[tuple[str, str], dict[str, Any]] = {
-    ("disaggregate", "default"): {},
+    ("disaggregate", "default"): {"use_starter": True},
     ("disaggregate", "paper"): {
         "epochs": 45,
         "model": {"name": "seq2seq", "layers": 5, "units": 128},

@@ -64,6 +64,12 @@ class RunSettings(StrictModel, frozen=True):
         None, gt=0, le=87_600, description="Each repeat starts from the last model."
     )
     recompute: bool = Field(False, description="Whether agents compute finished months again with this run's model.")
+    use_starter: bool | None = Field(
+        None,
+        exclude_if=lambda used: used is None,
+        description="Whether the starter model finds cars and cooling that too few homes meter, and answers the "
+        "ownership questions that a household has not. The default preset turns it on.",
+    )
     model: ModelSettings = ModelSettings()
     algorithm: AnyAlgorithm = L2GD()
     training: TrainingSettings = TrainingSettings()

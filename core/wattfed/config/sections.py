@@ -54,6 +54,9 @@ class TrainingSettings(StrictModel, frozen=True):
     min_batches: int = Field(8, ge=1, description="An agent with little data makes its batches smaller.")
     bill_weight: float = Field(0.2, ge=0, le=100, description="The weight of the error over several days.")
     poisson_weight: float = Field(0.2, ge=0, le=100, description="The weight of the Poisson term in the loss.")
+    dropout: float | None = Field(
+        None, ge=0, le=0.9, exclude_if=lambda rate: rate is None, description="The share of channels that are dropped."
+    )
     household_noise: float = Field(0.15, ge=0, le=10, description="The noise added to the features in fine-tuning.")
     remix: bool = Field(True, description="Whether agents make new homes out of their own homes' appliances.")
     household_learning_rate: float = Field(0.002, gt=0, le=1)

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import JsonValue, TypeAdapter, ValidationError
+from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 
 from wattfed.config.sections import AnyAlgorithm, ForecastSettings, ModelSettings, TrainingSettings
 from wattfed.errors import SettingsError, explain
@@ -36,6 +36,7 @@ class TrainingSpec(StrictModel, frozen=True):
     """This holds the algorithm's settings and name. The name is `module:Class` if the algorithm is not built in."""
     training: TrainingSettings
     forecast: ForecastSettings
+    use_starter: bool = Field(False, exclude_if=lambda used: not used)
     uplink: Compression
     downlink: Compression
 

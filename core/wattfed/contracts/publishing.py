@@ -4,8 +4,9 @@ from collections.abc import Iterator
 
 import polars as pl
 
-from wattfed.contracts.results import BreakdownMonth, Forecast
+from wattfed.contracts.results import BreakdownMonth, Forecast, SolarColumns
 from wattfed.disaggregation.breakdown import Breakdown
+from wattfed.names.ids import SOLAR_COLUMNS
 from wattfed.names.sharing import RESOLUTIONS
 from wattfed.readings.periods import month_of
 
@@ -29,6 +30,7 @@ def months_of(periods: pl.DataFrame) -> Iterator[BreakdownMonth]:
             starts=rows["timestamp"].dt.epoch("s").to_list(),
             total_kwh=rows["total_kwh"].to_list(),
             load_kwh=rows["load_kwh"].to_list(),
+            solar=_solar(rows),
             hours_covered=rows["hours_covered"].to_list(),
             appliances=_parts(rows, "_kwh"),
             lows=_parts(rows, "_kwh_low"),
@@ -36,11 +38,17 @@ def months_of(periods: pl.DataFrame) -> Iterator[BreakdownMonth]:
         )
 
 
+def _solar(rows: pl.DataFrame) -> SolarColumns | None:
+    """Returns the solar columns, or None if they hold nothing. A month that an earlier release computed has none."""
+    if "export_kwh" not in rows.columns or not (rows["export_kwh"].sum() or rows["generation_kwh"].abs().sum()):
+        return None
+    return SolarColumns(**{name: rows[name].to_list() for name in SOLAR_COLUMNS})
+
+
 def _parts(rows: pl.DataFrame, suffix: str) -> dict[str, list[float | None]]:
     """Returns the appliance columns with this suffix, except all-null ones (from another model or resolution)."""
-    columns = (
-        rows[name] for name in sorted(rows.columns) if name.endswith(suffix) and name not in {"total_kwh", "load_kwh"}
-    )
+    meters = {"total_kwh", "load_kwh", *SOLAR_COLUMNS}
+    columns = (rows[name] for name in sorted(rows.columns) if name.endswith(suffix) and name not in meters)
     return {column.name.removesuffix(suffix): column.to_list() for column in columns if column.count()}
 
 

@@ -13,6 +13,7 @@ from wattfed.names.zones import Zone
 
 MONTH_PATTERN = r"^[0-9]{4}-(0[1-9]|1[0-2])$"
 Column = Annotated[list[Annotated[float, Field(ge=0, le=1e12)] | None], Field(max_length=750)]
+SignedColumn = Annotated[list[Annotated[float, Field(ge=-1e12, le=1e12)] | None], Field(max_length=750)]
 Starts = Annotated[
     list[Annotated[int, Field(ge=0, le=2**32)]],
     Field(min_length=1, max_length=750, description="Unix time, ascending."),
@@ -40,6 +41,13 @@ class Inventory(BaseModel, frozen=True):
     evaluated_runs: list[str]
 
 
+class SolarColumns(BaseModel, frozen=True, extra="forbid", strict=True):
+    export_kwh: Column
+    generation_kwh: SignedColumn
+    """From Home Assistant this includes a battery, and is negative while that charges from the grid."""
+    generation_estimated: list[bool]
+
+
 class BreakdownMonth(BaseModel, frozen=True, extra="forbid", strict=True):
     """This holds one month of a breakdown at one resolution, in columns. It is the unit of publishing and storage."""
 
@@ -50,6 +58,9 @@ class BreakdownMonth(BaseModel, frozen=True, extra="forbid", strict=True):
     starts: Starts
     total_kwh: Column
     load_kwh: Column
+    solar: SolarColumns | None = Field(
+        None, exclude_if=lambda solar: solar is None, description="Left out for a month without export or generation."
+    )
     hours_covered: list[Annotated[int, Field(ge=0, le=750)]]
     appliances: ApplianceColumns
     lows: ApplianceColumns = Field({}, description="The 80% range of each part, for days and months.")
@@ -59,6 +70,7 @@ class BreakdownMonth(BaseModel, frozen=True, extra="forbid", strict=True):
     def _rectangular(self) -> Self:
         columns: list[Sized] = [self.total_kwh, self.load_kwh, self.hours_covered]
         columns += [column for parts in (self.appliances, self.lows, self.highs) for column in parts.values()]
+        columns += vars(self.solar).values() if self.solar else ()
         if self.lows.keys() != self.highs.keys():
             raise ValueError("lows and highs must name the same parts")
         _check_rows(self.starts, columns)

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from wattfed.names.zones import latitude_of
 from wattfed.readings.home import Home
 from wattfed.readings.load import load_kwh
 from wattfed.readings.periods import calendar_of
@@ -32,7 +33,12 @@ class Days:
     appliances_kwh: Grid
     """These are the training targets as (days, 24, appliances). They are NaN where the load is unknown or estimated."""
     owns: Grid
-    """These are the ownership answers as (appliances,): 1 for yes, 0 for no and NaN for no answer."""
+    """These are the ownership answers as (appliances,): 1 for yes, 0 for no and NaN for no answer.
+
+    A value in between is the probability that detection gave in place of an answer.
+    """
+    latitude: float = np.nan
+    """This is the household's own latitude if it gave one, and otherwise that of its time zone's main city."""
 
     @cached_property
     def metered_hours(self) -> Mask:
@@ -44,47 +50,56 @@ class Days:
         """Returns a (days,) mask of the days that have any appliance reading."""
         return np.asarray(self.metered_hours.any(axis=1))
 
-    def __getitem__(self, rows: slice | Mask) -> "Days":
+    def __getitem__(self, rows: slice | Mask | NDArray[np.intp]) -> "Days":
         grids = (self.load_kwh, self.temperature_c, self.humidity_pct, self.appliances_kwh)
         load, temperature, humidity, appliances = (grid[rows] for grid in grids)
-        return Days(self.dates[rows], load, temperature, humidity, appliances, self.owns)
+        return Days(self.dates[rows], load, temperature, humidity, appliances, self.owns, self.latitude)
+
+
+class DayGrid:
+    """A `DayGrid` maps the rows of a home that `hourly` has resampled to the cells of a (days, 24) grid."""
+
+    def __init__(self, hours: Home) -> None:
+        self._table, clock = hours.table, calendar_of(hours).clock_hours
+        self.dates = np.arange(clock.min() // 24, clock.max() // 24 + 1, dtype=np.int32)
+        self.cells = clock - 24 * int(self.dates[0])
+        """This is each row's index in the flattened grid."""
+        self._repeated = np.flatnonzero(np.diff(clock) == 0)
+
+    def of(self, values: pl.Series | None) -> Grid:
+        flat = np.full(len(self.dates) * 24, np.nan, np.float32)
+        if values is not None:
+            numbers = values.to_numpy()
+            flat[self.cells] = numbers
+            first, second = numbers[self._repeated], numbers[self._repeated + 1]
+            flat[self.cells[self._repeated]] = (np.fmin(first, second) + np.fmax(first, second)) / 2
+        return flat.reshape(-1, 24)
+
+    def column(self, name: str) -> Grid:
+        return self.of(self._table.get_column(name, default=None))
 
 
 def days_of(hours: Home, appliances: Sequence[str]) -> Days:
     """Arranges a home's readings as `Days`. `hours` is a home as `hourly` returns it."""
-    table = hours.table
-    cells = calendar_of(hours).clock_hours
-    first_day = cells.min() // 24
-    cells = cells - first_day * 24
-    count = cells.max() // 24 + 1
-    repeated = np.flatnonzero(np.diff(cells) == 0)
-
-    def grid(values: pl.Series | None) -> Grid:
-        flat = np.full(count * 24, np.nan, np.float32)
-        if values is not None:
-            numbers = values.to_numpy()
-            flat[cells] = numbers
-            first, second = numbers[repeated], numbers[repeated + 1]
-            flat[cells[repeated]] = (np.fmin(first, second) + np.fmax(first, second)) / 2
-        return flat.reshape(count, 24)
-
-    def column(name: str) -> Grid:
-        return grid(table.get_column(name, default=None))
-
-    load = grid(load_kwh(hours))
-    used = np.stack([column(f"{name}_kwh") for name in appliances], axis=-1).clip(min=0)
-    used[np.isnan(load) | (column("estimated") > 0)] = np.nan
+    grid = DayGrid(hours)
+    load = grid.of(load_kwh(hours))
+    used = np.empty((*load.shape, len(appliances)), np.float32)
+    for place, name in enumerate(appliances):
+        used[..., place] = grid.column(f"{name}_kwh").clip(min=0)
+    used[np.isnan(load) | (grid.column("estimated") > 0)] = np.nan
+    latitude = latitude_of(hours.timezone) if hours.household.latitude is None else hours.household.latitude
     return Days(
-        dates=np.arange(first_day, first_day + count, dtype=np.int32),
+        dates=grid.dates,
         load_kwh=load,
-        temperature_c=column("temperature_c"),
-        humidity_pct=column("humidity_pct"),
+        temperature_c=grid.column("temperature_c"),
+        humidity_pct=grid.column("humidity_pct"),
         appliances_kwh=used,
         owns=answers_of(hours.household.owns, appliances),
+        latitude=np.nan if latitude is None else latitude,
     )
 
 
-def answers_of(owns: Mapping[str, bool], appliances: Sequence[str]) -> Grid:
+def answers_of(owns: Mapping[str, float], appliances: Sequence[str]) -> Grid:
     return np.array([owns.get(name, np.nan) for name in appliances], np.float32)
 
 

@@ -1,20 +1,21 @@
 """This module applies trained models to homes to make their breakdowns."""
 
-import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from os import PathLike
 
 import numpy as np
 import polars as pl
 
-from wattfed.config.spec import TrainingSpec
-from wattfed.disaggregation.breakdown import DECIMALS, Breakdown, with_all_appliances
-from wattfed.disaggregation.days import Days, Grid, Mask, days_of
-from wattfed.disaggregation.features import features
-from wattfed.disaggregation.inference import Estimate, estimate
-from wattfed.disaggregation.networks import WithRanges
+from wattfed.disaggregation.breakdown import DECIMALS, Breakdown, Findings, Solar, with_all_appliances
+from wattfed.disaggregation.days import DayGrid, Days, days_of
+from wattfed.disaggregation.estimator import Estimator, WindowEstimate
+from wattfed.disaggregation.solar import WithGeneration, with_generation
+from wattfed.disaggregation.solar_evidence import battery_is_likely, probability_from_exports, probability_from_imports
+from wattfed.disaggregation.windows import CONTEXT_DAYS, Window, windows
 from wattfed.errors import SettingsError
-from wattfed.learning.weights import build_with_weights, load_weights
+from wattfed.models.appliances import SOLAR
 from wattfed.models.model import STARTER, Models
 from wattfed.names.sharing import RESOLUTIONS, Resolution
 from wattfed.progress import Progress, silent, with_progress
@@ -22,21 +23,9 @@ from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home
 from wattfed.readings.intervals import hourly
 from wattfed.readings.load import load_kwh
-from wattfed.readings.periods import calendar_of
 
-# A network learns its spread on the homes that it trains on, where it errs less than elsewhere. These factors
-# for (bias, noise) bring the ranges to 80% coverage on held-out homes and weeks: see docs/accuracy.md.
-_HOUSEHOLD_WIDENING = (1.5, 1.3)
-_SHARED_WIDENING = (1.05, 1.3)
-_CALIBRATED_HOMES = 44
-_REMIXING_HOMES = 8
-
-
-def shared_appliances(spec: TrainingSpec) -> list[str]:
-    """Returns the appliances that the shared model reports. One that few homes meter would be badly overestimated."""
-    homes = max(spec.metered_homes.values(), default=0)
-    needed = min(10, max(math.ceil(0.15 * homes), min(homes, 2)))
-    return [name for name in spec.appliances if spec.metered_homes.get(name, homes) >= needed]
+# A day's context includes the days whose generation is estimated from a context of their own.
+_LOOK_BACK_HOURS = 24 * 2 * CONTEXT_DAYS
 
 
 class Disaggregator:
@@ -44,35 +33,40 @@ class Disaggregator:
 
     def __init__(self, models: Models) -> None:
         self.models = models.of_task("disaggregate")
-        self._spec = spec = models.shared.spec
-        self._shared, self._own = (build_with_weights(WithRanges, spec, models.shared.weights) for _ in range(2))
-        self._reported = np.isin(spec.appliances, shared_appliances(spec))
-        homes = max(spec.metered_homes.values(), default=_CALIBRATED_HOMES)
-        bias, noise = _SHARED_WIDENING
-        # An agent with one home has none to remix with, and underrates how homes differ by half.
-        bias *= 1 + max((_REMIXING_HOMES / spec.homes_per_agent - 1) / (_REMIXING_HOMES - 1), 0)
-        self._widening = np.array([[bias * max(_CALIBRATED_HOMES / homes, 1) ** 0.4], [noise]])
+        self._estimator = Estimator(models)
 
     def appliances(self, households: Iterable[str]) -> list[str]:
         """Returns the appliances that appear in the breakdown of any of these households."""
-        names = set(shared_appliances(self._spec))
+        names, possible = set(self._estimator.reported(None)), self._estimator.appliances
         for household in households:
-            if len(names) < len(self._spec.appliances) and household in self.models.households:
+            if len(names) < len(possible) and household in self.models.households:
                 names.update(self.models.households[household].appliances)
-        return [name for name in self._spec.appliances if name in names]
+        return [name for name in possible if name in names]
 
     def breakdown(self, home: Home, first_hour: int = 0) -> Breakdown:
-        """Returns the home's breakdown from row `first_hour` on. Earlier hours are only context, and cost little."""
-        home = hourly(home)
-        days = days_of(home, self._spec.appliances)
-        cells = calendar_of(home).clock_hours[first_hour:] - 24 * int(days.dates[0])
-        result, reported = self._estimate(home.id, days, features(days, self._spec), int(cells[0]) // 24)
+        """Returns the home's breakdown from row `first_hour` of its hours on. Earlier hours are only context."""
+        home, skipped = hourly(home), max(first_hour - _LOOK_BACK_HOURS, 0)
+        filled, first_hour = with_generation(replace(home, table=home.table[skipped:])), first_hour - skipped
+        home, own = filled.hours, self.models.households.get(home.id)
+        grid, days, reported = DayGrid(home), days_of(home, ()), self._estimator.reported(own)
+        cells, places = grid.cells[first_hour:], [self._estimator.appliances.index(name) for name in reported]
+        shares, spread = (np.zeros((len(days.dates), rows, len(places)), np.float32) for rows in (24, 2))
+        car_days = Counter[str]()
+        for window in windows(days.dates, first_day := int(cells[0]) // 24):
+            context, block = window.context, window.block
+            first = max(first_day - context.start, block.start)
+            found = self._estimator.estimate(days[context], home.household.owns, own, first)
+            shares[context][block], spread[context][block] = (
+                a[block][..., places] for a in (found.shares, found.spread)
+            )
+            car_days.update(_car_days(days, window, found))
         load, table = load_kwh(home)[first_hour:].round(DECIMALS).to_numpy(), home.table[first_hour:]
-        kwh = result.shares[..., reported].reshape(-1, reported.sum())[cells] * load[:, None]
-        bias, noise = (result.spread[:, side][:, reported][cells // 24] * load[:, None] for side in range(2))
+        kwh = shares.reshape(-1, len(places))[cells] * load[:, None]
+        bias, noise = (spread[cells // 24, side] * load[:, None] for side in range(2))
+        panels, battery = _solar_findings(filled, grid)
         return Breakdown(
             timezone=home.timezone,
-            appliances=tuple(np.array(self._spec.appliances)[reported].tolist()),
+            appliances=tuple(reported),
             start_s=table["timestamp"].dt.epoch("s").to_numpy(),
             total_kwh=table["total_kwh"].round(DECIMALS).to_numpy(),
             load_kwh=load,
@@ -80,24 +74,39 @@ class Disaggregator:
             appliances_kwh=np.floor(kwh * (1 - 1e-6) * 10**DECIMALS) / 10**DECIMALS,
             bias_kwh=bias,
             noise_kwh=noise,
+            solar=_solar(filled, first_hour),
+            findings=Findings({SOLAR: panels, **found.probabilities}, car_days, battery),
         )
 
-    def _estimate(self, household: str, days: Days, its_features: Grid, first_day: int) -> tuple[Estimate, Mask]:
-        shared = estimate(self._shared, days, its_features, first_day)
-        shares, spread = shared.shares * self._reported, shared.spread * self._widening
-        if household not in self.models.households:
-            return Estimate(shares, spread), self._reported
-        model = self.models.households[household]
-        load_weights(self._own, model.weights)
-        own, metered = (
-            estimate(self._own, days, its_features, first_day),
-            np.isin(self._spec.appliances, model.appliances),
-        )
-        remaining = (1 - own.shares[..., metered].sum(axis=-1, keepdims=True)).clip(min=0)
-        wanted = shares[..., ~metered].sum(axis=-1, keepdims=True)
-        shares = np.where(metered, own.shares, shares * np.minimum(remaining / wanted.clip(min=1e-9), 1))
-        spread = np.where(metered, own.spread * np.array(_HOUSEHOLD_WIDENING)[:, None], spread)
-        return Estimate(shares, spread), self._reported | metered
+
+def _car_days(days: Days, window: Window, found: WindowEstimate) -> dict[str, int]:
+    if found.has_car is None:
+        return {}
+    dates = days.dates[window.context][window.block].astype("datetime64[D]")
+    months, firsts = np.unique(dates.astype("datetime64[M]"), return_index=True)
+    counts = np.add.reduceat(found.has_car[window.block], firsts, dtype=int)
+    return dict(zip(months.astype(str).tolist(), counts.tolist(), strict=True))
+
+
+def _solar(filled: WithGeneration, first_hour: int) -> Solar | None:
+    table = filled.hours.table[first_hour:]
+    if "export_kwh" not in table.columns and "generation_kwh" not in table.columns:
+        return None
+    export, generation = (
+        table[name].round(DECIMALS).to_numpy() if name in table.columns else np.full(len(table), np.nan)
+        for name in ("export_kwh", "generation_kwh")
+    )
+    return Solar(export, generation, filled.estimated[first_hour:])
+
+
+def _solar_findings(filled: WithGeneration, grid: DayGrid) -> tuple[float, bool]:
+    """Returns the probability that the home has panels, and whether a battery is likely to bend the estimates."""
+    imported, exported, generated = (
+        grid.column(f"{name}_kwh")[-CONTEXT_DAYS:] for name in ("total", "export", "generation")
+    )
+    evidence = [probability_from_exports(flow) for flow in (exported, generated) if np.nansum(flow) > 0]
+    has_battery = bool(filled.estimated.any()) and battery_is_likely(imported, exported)
+    return max(evidence, default=0) or probability_from_imports(imported), has_battery
 
 
 def tables(

@@ -6,11 +6,11 @@ import numpy as np
 import polars as pl
 
 from wattfed.disaggregation.breakdown import Breakdown
-from wattfed.disaggregation.disaggregator import Disaggregator
+from wattfed.models.appliances import SOLAR
 from wattfed.models.model import ModelCard
 from wattfed.readings.home import Home
 
-_WORTH_ASKING = 0.01
+_WORTH_ASKING = 0.1
 _SHORT_DAYS = 14
 
 
@@ -24,15 +24,19 @@ class DataWarning:
 def data_warnings(home: Home, breakdown: Breakdown, card: ModelCard | None) -> list[DataWarning]:
     found = [DataWarning("set_aside", f"Set aside {each} of {home.id}.") for each in home.set_aside]
     loaded, metered = np.isfinite(breakdown.load_kwh), np.isfinite(breakdown.total_kwh)
-    if (metered & ~loaded).any():
-        advice = "Solar panels hide the daytime load, so those hours are left out. Add generation_kwh and export_kwh."
+    findings, generates = breakdown.findings, breakdown.solar and np.nansum(breakdown.solar.generation_kwh)
+    if (metered & ~loaded).any() or (findings.probabilities.get(SOLAR, 0) >= 0.5 and not generates):
+        advice = (
+            "There seem to be solar panels, but exports are missing, so daytime use is not all known. Add export_kwh."
+        )
         found.append(DataWarning("solar", advice))
+    if findings.battery_is_likely:
+        advice = (
+            "A battery is likely. What it stored is missing from the generation, and what it supplied from the load."
+        )
+        found.append(DataWarning("battery", advice))
     if loaded.sum() < 24 * _SHORT_DAYS:
         found.append(DataWarning("short", "There are under two weeks of readings. More would give a surer breakdown."))
-    if "temperature_c" not in home.table.columns:
-        found.append(
-            DataWarning("no_weather", "There is no weather, so heating and cooling are less sure. Pass --weather.")
-        )
     if card and loaded.any():
         low, high = card.mean_load_kw
         if not low <= breakdown.load_kwh[loaded].mean() <= high:
@@ -51,22 +55,8 @@ def data_warnings(home: Home, breakdown: Breakdown, card: ModelCard | None) -> l
     return found + [DataWarning("model", note) for note in (card.notes if card else ())]
 
 
-def open_questions(disaggregator: Disaggregator, home: Home, breakdown: Breakdown) -> list[str]:
-    """Returns the appliances whose ownership answer would move the most energy in the breakdown, largest effect first.
-
-    The effect is the smaller of those of yes and no. It is near zero if the model is already sure, or was never trained
-    on that answer.
-    """
-    if home.id in disaggregator.models.households:
-        return []
-    totals = np.nansum(breakdown.appliances_kwh, axis=0)
-
-    def moved(appliance: str, owned: bool) -> float:
-        household = home.household.model_copy(update={"owns": home.household.owns | {appliance: owned}})
-        answered = disaggregator.breakdown(Home(household, home.table))
-        return float(np.abs(np.nansum(answered.appliances_kwh, axis=0) - totals).sum())
-
-    asked = (name for name in breakdown.appliances if name not in home.household.owns)
-    gains = {name: min(yes, moved(name, False)) for name in asked if (yes := moved(name, True))}
-    worth = [name for name in gains if gains[name] > _WORTH_ASKING * np.nansum(breakdown.load_kwh)]
-    return sorted(worth, key=lambda name: -gains[name])
+def open_questions(breakdown: Breakdown) -> list[str]:
+    """Returns the unanswered ownership questions that detection is unsure of, the least sure first."""
+    probabilities = breakdown.findings.probabilities
+    doubts = {name: min(chance, 1 - chance) for name, chance in probabilities.items() if name in breakdown.appliances}
+    return sorted((name for name in doubts if doubts[name] > _WORTH_ASKING), key=lambda name: -doubts[name])

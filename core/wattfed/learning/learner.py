@@ -39,8 +39,8 @@ class HomesLearner(ABC, Generic[Errors]):
             training = self.spec.training
             epochs = training.household_epochs // 3 if last else training.household_epochs
             work = LocalWork(range(epochs), seed_from(self.spec.seed, "household", household, last))
-            rate = training.household_learning_rate / (2 if last else 1)
-            return self._fit(weights, work, training.model_copy(update={"learning_rate": rate}), household, whole=last)
+            changes = {"learning_rate": training.household_learning_rate / (2 if last else 1), "dropout": 0}
+            return self._fit(weights, work, training.model_copy(update=changes), household, whole=last)
 
         own = tuned(own, last=False)
         (errors,) = self._errors({"shared": shared, "household": own}, household)

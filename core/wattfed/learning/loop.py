@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.optim.adam import adam
 
 from wattfed.config.sections import TrainingSettings
-from wattfed.federation.learner import LocalWork, Weights
+from wattfed.federation.learner import LocalWork, Weights, seed_from
+from wattfed.learning.dropout import Dropout
 from wattfed.learning.memory import keep_freed_memory
 from wattfed.progress import check_cancelled
 
@@ -74,6 +75,9 @@ def fit(
         keep_freed_memory()
     # Only an LSTM gains much from bfloat16 arithmetic. The weights, the optimizer and inference stay in float32.
     use_bfloat16 = recurrent and settings.precision == "auto" and _has_bfloat16()
+    for number, layer in enumerate(each for each in network.modules() if isinstance(each, Dropout)):
+        layer.rate = settings.dropout or 0
+        layer.generator.manual_seed(seed_from(work.seed, "dropout", number))
     network.train()
     for epoch in work.epochs:
         tensors = [tensor.to(parameters[0].device) for tensor in examples(rng)]

@@ -17,11 +17,11 @@ _GLOBAL_GENERATOR = Lock()
 Built = TypeVar("Built", bound=nn.Module)
 
 
-def build_seeded(build: Callable[[TrainingSpec], Built], spec: TrainingSpec) -> Built:
-    """Builds the network with its initial weights, which depend only on the spec."""
+def build_with_seed(build: Callable[[], Built], seed: int) -> Built:
+    """Builds a network with initial weights that depend only on the seed, and leaves torch's generator as it was."""
     with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(seed_from(spec.seed, "initial weights"))
-        return build(spec)
+        torch.default_generator.manual_seed(seed_from(seed, "initial weights"))
+        return build()
 
 
 def shapes_of(network: nn.Module) -> TensorShapes:
@@ -41,7 +41,7 @@ def load_weights(network: nn.Module, weights: Weights) -> None:
 
 def build_with_weights(build: Callable[[TrainingSpec], Built], spec: TrainingSpec, weights: Weights) -> Built:
     """Builds the network with these weights, on a GPU if there is one."""
-    network = build_seeded(build, spec).to("cuda" if torch.cuda.is_available() else "cpu")
+    network = build_with_seed(lambda: build(spec), spec.seed).to("cuda" if torch.cuda.is_available() else "cpu")
     if sum(tensor.numel() for tensor in network.parameters()) != len(weights):
         raise StateError("The model's tensors do not fit the network that its file describes.")
     load_weights(network, weights)
@@ -49,5 +49,5 @@ def build_with_weights(build: Callable[[TrainingSpec], Built], spec: TrainingSpe
 
 
 def fresh_model(build: Callable[[TrainingSpec], nn.Module], spec: TrainingSpec) -> Model:
-    network = build_seeded(build, spec)
+    network = build_with_seed(lambda: build(spec), spec.seed)
     return Model(spec, shapes_of(network), weights_of(network))

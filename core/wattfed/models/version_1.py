@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from wattfed.config.run import RunSettings
+from wattfed.config.run import RunSettings, merged
 from wattfed.config.spec import TrainingSpec
 
 _FEATURES = {
@@ -33,6 +33,6 @@ _PAPER_FEATURES = {
 
 
 def spec_of_version_1(stored: dict[str, Any]) -> TrainingSpec:
-    spec = RunSettings.model_validate(stored).spec
+    spec = RunSettings.model_validate(merged(stored, {"use_starter": False, "training": {"dropout": 0}})).spec
     names = _FEATURES.get(spec.model.name, _PAPER_FEATURES[spec.model.weather])
     return spec.model_copy(update={"features": tuple(names.split())})

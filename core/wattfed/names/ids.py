@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, StringConstraints
 
 OTHER = "other"
 NOT_APPLIANCES = frozenset({"total", "export", "generation", "load", OTHER})
+SOLAR_COLUMNS = ("export_kwh", "generation_kwh", "generation_estimated")
 MAX_APPLIANCES = 64
 MAX_NAME_LENGTH = 128
 

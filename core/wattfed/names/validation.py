@@ -12,7 +12,8 @@ class StrictModel(BaseModel, frozen=True, extra="forbid", allow_inf_nan=False):
     @classmethod
     def _switches_are_not_numbers(cls, given: Any) -> Any:
         for name, field in cls.model_fields.items() if isinstance(given, dict) else ():
-            if name in given and isinstance(given[name], bool) != (is_switch := field.annotation is bool):
+            is_switch = field.annotation is bool or field.annotation == bool | None
+            if given.get(name) is not None and isinstance(given[name], bool) != is_switch:
                 raise ValueError(f"{name} {'must' if is_switch else 'cannot'} be true or false")
         return given
 

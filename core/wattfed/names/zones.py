@@ -1,6 +1,7 @@
-"""This module checks the names of time zones."""
+"""This module checks the names of time zones, and finds roughly where each zone is."""
 
 from functools import cache
+from importlib.resources import files
 from typing import Annotated
 from zoneinfo import available_timezones
 
@@ -21,3 +22,18 @@ def _check_zone(name: str) -> str:
 
 
 Zone = Annotated[str, AfterValidator(_check_zone)]
+
+
+@cache
+def _latitudes() -> dict[str, float]:
+    def rows(name: str) -> list[list[str]]:
+        return [line.split() for line in (files("tzdata.zoneinfo") / name).read_text("utf-8").splitlines() if line]
+
+    # zone.tab gives each zone's main city as ±DDMM[SS]±DDDMM[SS]. In tzdata.zi, "L TARGET NAME" defines an alias.
+    cities = {row[2]: float(row[1][:3] + ".5") for row in rows("zone.tab") if not row[0].startswith("#")}
+    return {row[2]: cities[row[1]] for row in rows("tzdata.zi") if row[0] == "L" and row[1] in cities} | cities
+
+
+def latitude_of(zone: str) -> float | None:
+    """Returns the latitude of a time zone's main city to the nearest degree, or None for a zone such as UTC."""
+    return _latitudes().get(zone)

@@ -6,6 +6,7 @@ from numpy.typing import NDArray
 
 HOUR_S = 3600
 DAY_S = 24 * HOUR_S
+YEAR_DAYS = 365.2425
 Seconds = NDArray[np.int64]
 
 

@@ -21,6 +21,8 @@ class Total(BaseModel):
     households: int = 0
     hours_covered: int = 0
     load_kwh: float = 0
+    export_kwh: float = 0
+    generation_kwh: float = Field(0, description="Measured and estimated together.")
     appliances: dict[str, float] = Field(description="kWh by appliance, `other` included. Ranges do not add up.")
 
 
@@ -88,6 +90,8 @@ def totals(connection: sa.Connection, start: str, end: str) -> list[Total]:
         page = from_json(content)
         if hours := page["hours_covered"][0]:
             sums[page["month"]].update(households=1, hours_covered=hours, load_kwh=page["load_kwh"][0] or 0)
+            if solar := page.get("solar"):
+                sums[page["month"]].update({name: solar[name][0] or 0 for name in ("export_kwh", "generation_kwh")})
             parts[page["month"]].update({name: kwh[0] or 0 for name, kwh in page["appliances"].items()})
     return [Total(month=month, appliances=dict(parts[month]), **sums[month]) for month in sorted(sums)]
 

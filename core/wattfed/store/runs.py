@@ -14,6 +14,7 @@ from wattfed.config.run import RunSettings
 from wattfed.errors import ConflictError, NotFoundError, WattfedError
 from wattfed.federation.records import AgentResult, RoundRecord
 from wattfed.federation.state import RunProgress, RunState
+from wattfed.models.appliances import missing_kinds, reported
 from wattfed.models.model import Model
 from wattfed.store.database import upsert
 from wattfed.store.secrets import new_id
@@ -117,9 +118,12 @@ def counts(connection: sa.Connection) -> dict[str, int]:
 
 
 def all_appliances(connection: sa.Connection) -> list[str]:
-    """Returns every appliance that any run has named, in order of first use, so that later runs reorder none."""
-    lists = connection.scalars(sa.select(runs.c.settings["appliances"]).order_by(runs.c.number))
-    return list(dict.fromkeys(name for names in lists for name in names))
+    """Returns every appliance that any run can report, in order of first use, so that later runs reorder none."""
+    columns = runs.c.settings["appliances"], runs.c.settings["use_starter"], runs.c.settings["metered_homes"]
+    found: list[str] = []
+    for names, use_starter, homes in connection.execute(sa.select(*columns).order_by(runs.c.number)):
+        found += [*names, *(missing_kinds(reported(names, homes)) if names and use_starter is not False else ())]
+    return list(dict.fromkeys(found))
 
 
 def next_due(connection: sa.Connection, task: str) -> Run | None:

@@ -19,6 +19,7 @@ from wattfed.errors import ReadingsError
 from wattfed.federation.learner import Weights, seed_from
 from wattfed.learning.weights import build_with_weights
 from wattfed.models.model import Models
+from wattfed.names.ids import SOLAR_COLUMNS
 from wattfed.readings.clock import HOUR_S, as_times, week_of
 from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home, without_empty_columns
@@ -47,7 +48,7 @@ class DayPool:
     """
 
     def __init__(self, readings: Readings, seed: int, *, whole_weeks: bool = False) -> None:
-        self.appliances, self._seed = assign(readings, RunSettings()).settings.appliances, seed
+        self.appliances, self._seed = assign(readings, RunSettings(use_starter=False)).settings.appliances, seed
         grids = ((home, days_of(home, self.appliances)) for home in map(hourly, readings) if home.appliances)
         self.homes, kept = [], []
         for home, days in grids:
@@ -57,7 +58,7 @@ class DayPool:
         self.home_of = np.repeat(np.arange(len(kept)), [len(days.dates) for days in kept])
         names = "dates", "load_kwh", "temperature_c", "humidity_pct", "appliances_kwh"
         pooled = {name: np.concatenate([getattr(days, name) for days in kept]) for name in names}
-        self.days = Days(**pooled, owns=np.full(len(self.appliances), np.nan, np.float32))
+        self.days = Days(**pooled, owns=np.full(len(self.appliances), np.nan, np.float32), latitude=np.nan)
         if len(self.home_of) < 14 * CLIENTS:
             raise ReadingsError(
                 f"A study needs {14 * CLIENTS} days of appliance readings. These have {len(self.home_of)}."
@@ -120,7 +121,7 @@ class DayPool:
         disaggregator, grids = Disaggregator(models), []
         for number in np.unique(self.home_of[rows]):
             table = disaggregator.breakdown(home := self.homes[number]).table("hour").with_columns(total_kwh="load_kwh")
-            days = days_of(Home(home.household, table), self.appliances)
+            days = days_of(Home(home.household, table.drop(SOLAR_COLUMNS)), self.appliances)
             grids.append(days.appliances_kwh[self.days.dates[rows & (self.home_of == number)] - days.dates[0]])
         return np.concatenate(grids)
 

@@ -56,7 +56,9 @@ class StudyFolder:
         rows: Rows = []
         for number, trial in enumerate(trials):
             self._progress("Trials", number, len(trials))
-            facts = {"labels": dict(trial.labels), "settings": trial.settings.model_dump(mode="json")}
+            # No study uses the starter model, so that setting tells no two trials apart.
+            settings = trial.settings.model_dump(mode="json", exclude={"use_starter"})
+            facts = {"labels": dict(trial.labels), "settings": settings}
             if not trial.settings.model.is_built_in:
                 facts["network"] = {"sha256": source_digest(load_class(trial.settings.model.name))}
             name = hashlib.sha256(json.dumps(self._basis | facts).encode()).hexdigest()[:24]

@@ -36,9 +36,10 @@ class StudySize(StrictModel, frozen=True):
         )
 
     def default(self, task: TaskName, seed: int) -> RunSettings:
-        return RunSettings.load(
-            self.config, task=task, seed=seed, **{"model": {"name": self.network}} if self.network else {}
-        )
+        """Returns wattfed's default settings, but without the starter model, which may have seen the study's homes."""
+        network = {"model": {"name": self.network}} if self.network else {}
+        alone = {"use_starter": False} if task == "disaggregate" else {}
+        return RunSettings.load(self.config, task=task, seed=seed, **network | alone)
 
     def default_at_size(self, task: TaskName, seed: int) -> RunSettings:
         """Returns wattfed's default settings with this study's layers, units and epochs."""

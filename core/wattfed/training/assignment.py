@@ -7,13 +7,16 @@ from collections.abc import Iterable, Mapping, Set
 from dataclasses import dataclass
 
 import numpy as np
+import polars as pl
 
 from wattfed.config.run import RunSettings
 from wattfed.config.sections import INTERVALS_MINUTES
 from wattfed.disaggregation.days import training_days
 from wattfed.errors import ReadingsError, SettingsError
 from wattfed.forecasting.series import forecast_days
+from wattfed.models.appliances import CAR, COOLING, includes
 from wattfed.models.model import STARTER, Models, model_on_disk
+from wattfed.readings.clock import DAY_S
 from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home
 from wattfed.readings.household import Household
@@ -21,6 +24,7 @@ from wattfed.readings.intervals import hourly, interval_s
 from wattfed.readings.periods import calendar_of
 
 DEFAULT_AGENTS = 5
+_WITH_WARM_WEATHER_DAYS = 200
 
 
 class NoAppliancesError(ReadingsError):
@@ -67,7 +71,7 @@ def assign(
 
 def _for_disaggregation(readings: Readings, settings: RunSettings) -> tuple[RunSettings, Set[str]]:
     """Returns the settings with their appliances filled in, and the ids of the households that can train."""
-    metered = metered_appliances(readings)
+    metered = metered_appliances(readings, use_starter=bool(settings.use_starter))
     if not (counts := Counter(name for names in metered.values() for name in names)):
         raise NoAppliancesError(
             "No home has appliance readings, so there is nothing to learn from. "
@@ -84,9 +88,20 @@ def _for_disaggregation(readings: Readings, settings: RunSettings) -> tuple[RunS
     return settings, metered.keys()
 
 
-def metered_appliances(readings: Readings) -> dict[str, list[str]]:
-    """Returns the appliances that each sub-metered household has readings for."""
-    return {home.id: home.appliances for home in readings if training_days(hourly(home))}
+def metered_appliances(readings: Readings, *, use_starter: bool) -> dict[str, list[str]]:
+    """Returns the appliances that each sub-metered household has readings for.
+
+    With `use_starter`, a car that only ever reads zero is left out, since the starter model knows more about it. So is
+    cooling, if the readings are long enough to include warm weather.
+    """
+
+    def counts(home: Home, name: str) -> bool:
+        used = home.table.filter(pl.col(f"{name}_kwh").is_not_null())
+        is_long = used["duration_s"].sum() >= _WITH_WARM_WEATHER_DAYS * DAY_S
+        return bool(used[f"{name}_kwh"].sum()) or not (includes([name], CAR) or (includes([name], COOLING) and is_long))
+
+    homes = (home for home in readings if training_days(hourly(home)))
+    return {home.id: [name for name in home.appliances if not use_starter or counts(home, name)] for home in homes}
 
 
 def _for_forecasts(readings: Readings, settings: RunSettings) -> tuple[RunSettings, Set[str]]:

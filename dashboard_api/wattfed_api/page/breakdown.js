@@ -12,7 +12,7 @@ import {
   shifted,
   shortMonth,
 } from "./format.js";
-import { AlwaysOn, Change, Coverage, MadeBy } from "./insights.js";
+import { AlwaysOn, Change, Coverage, MadeBy, Solar } from "./insights.js";
 import { Card, Field, Figure, Figures, Form, html, Loaded, Notice, useLoad, useState } from "./ui.js";
 
 const RESOLUTIONS = ["month", "day", "hour"];
@@ -116,6 +116,7 @@ function SelectedPeriod({ source, household, months, view, unit, go, only, setOn
     <div aria-busy=${finer.month !== firstOfMonth(view.date)}>
       <${Figures}>
         <${Figure} label="Used" value=${amount(known ? period.load_kwh : null)} unit="kWh">${name}<//>
+        <${Solar} period=${period} />
         <${Change} period=${period} before=${before} unit=${unit} />
         <${AlwaysOn} hours=${finer.hours} month=${finer.month} share=${household.share} />
         <${Figure} label="Cost" value=${number(price > 0 && period ? period.total_kwh * price : null, 2)}>

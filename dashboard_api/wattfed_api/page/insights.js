@@ -1,4 +1,4 @@
-// These components describe a breakdown: its coverage, its change, the always-on load, and the model that made it.
+// These components describe a breakdown: its coverage, its solar generation, its change, the always-on load, and the model that made it.
 import { appliancesIn, kwhPerDay } from "./appliances.js";
 import { OTHER } from "./colours.js";
 import { amount, dateOf, displayName, monthName, number, percent } from "./format.js";
@@ -13,6 +13,15 @@ export function Coverage({ period }) {
     Math.abs(total_kwh - load_kwh) > 0.01 &&
     `The meter imported ${amount(total_kwh)} kWh, which the cost above is for. With solar panels that is not what the home used.`;
   return (partial || solar) && html`<${Notice}>${partial}${solar}<//>`;
+}
+
+export function Solar({ period }) {
+  if (!period?.generation_kwh) return null;
+  const { generation_kwh, export_kwh, generation_estimated } = period;
+  return html`
+    <${Figure} label="Solar generation" value=${amount(generation_kwh)} unit="kWh">
+      ${generation_estimated && "Estimated from the meter. "}${export_kwh != null && `${amount(export_kwh)} kWh were exported.`}
+    <//>`;
 }
 
 export function Change({ period, before, unit }) {

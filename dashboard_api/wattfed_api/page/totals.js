@@ -2,6 +2,7 @@
 import { all } from "./api.js";
 import { ApplianceChart, ApplianceTable, kwhPerDay } from "./appliances.js";
 import { amount, counted, monthName, number, shortMonth } from "./format.js";
+import { Solar } from "./insights.js";
 import { Card, Field, Figure, Figures, html, Loaded, Notice, Title, useLoad, useState } from "./ui.js";
 
 export function Totals() {
@@ -32,6 +33,7 @@ function Months({ totals }) {
     </div>
     <${Figures}>
       <${Figure} label="Used" value=${amount(period.load_kwh)} unit="kWh">${title}<//>
+      <${Solar} period=${period} />
       <${Figure} label="Households" value=${number(period.households)}>Those that share, with ${counted(period.hours_covered, "hour")} covered.<//>
       <${Figure} label="A household's day" value=${number(kwhPerDay(period), 1)} unit="kWh">The mean over those hours.<//>
     <//>

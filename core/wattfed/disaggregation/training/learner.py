@@ -1,37 +1,29 @@
 """This module has the `Learner` for disaggregation, which fits a network to an agent's sub-metered days."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from wattfed.config.sections import TrainingSettings
 from wattfed.config.spec import TrainingSpec
 from wattfed.disaggregation.days import Days, Grid, days_of
 from wattfed.disaggregation.features import features
-from wattfed.disaggregation.inference import estimate, inputs
+from wattfed.disaggregation.inference import estimate
 from wattfed.disaggregation.metrics import ErrorSums, error_sums, pooled, shareable_scores
 from wattfed.disaggregation.networks import DisaggregationNetwork, WithRanges, appliance_axis, with_checked_features
 from wattfed.disaggregation.training.comparison import ScoredHome, compare
-from wattfed.disaggregation.training.loss import estimate_loss, poisson_weights, spread_loss
+from wattfed.disaggregation.training.fitting import Epoch, fit_days, jittered
 from wattfed.disaggregation.training.remixing import Remixer
 from wattfed.errors import SettingsError
 from wattfed.federation.learner import Comparison, LocalWork, Scores, Weights
 from wattfed.learning.holdout import held_out_weeks
 from wattfed.learning.learner import HomesLearner
-from wattfed.learning.loop import fit
 from wattfed.learning.network import find_network
 from wattfed.learning.weights import build_with_weights, fresh_model, weights_of
 from wattfed.models.model import HouseholdModel, Model
 from wattfed.readings.home import Home
 from wattfed.readings.intervals import hourly
-
-_GROUP_DAYS = 4
-_SEASON_DAYS = 30
-_Epoch = Callable[[np.random.Generator], Iterable[tuple[Days, Grid]]]
-"""An `_Epoch` yields the days to train on in one epoch, with their features."""
 
 
 def initial_model(spec: TrainingSpec, start: Model | None = None) -> Model:
@@ -53,13 +45,6 @@ def initial_model(spec: TrainingSpec, start: Model | None = None) -> Model:
         else:
             np.moveaxis(tensor, axis, 0)[ours] = np.moveaxis(given, axis, 0)[theirs]
     return model
-
-
-def _jittered(its_features: Grid, names: Sequence[str], rng: np.random.Generator, sigma: float) -> Grid:
-    """Adds a random offset for each day and feature, except the load, so that one home's days are not memorized."""
-    offsets = sigma * rng.standard_normal((len(its_features), 1, its_features.shape[-1]), np.float32)
-    offsets[..., np.isin(names, ["load", "log_load"])] = 0
-    return its_features + offsets
 
 
 @dataclass(frozen=True)
@@ -148,10 +133,10 @@ class DisaggregationLearner(HomesLearner[dict[str, ErrorSums]]):
                 if days.metered.any():
                     yield days, features(days, self.spec)
 
-    def _one_home(self, household: str, *, whole: bool) -> _Epoch:
+    def _one_home(self, household: str, *, whole: bool) -> Epoch:
         home, noise = self._homes[household], self.spec.training.household_noise
         days, its_features = home.whole if whole else home.training, features(home.whole, self.spec)
-        return lambda rng: [(days, _jittered(its_features, self.spec.features, rng, noise))]
+        return lambda rng: [(days, jittered(its_features, self.spec.features, rng, noise))]
 
     def _fit(
         self,
@@ -164,34 +149,7 @@ class DisaggregationLearner(HomesLearner[dict[str, ErrorSums]]):
     ) -> Weights:
         epoch = self._one_home(household, whole=whole) if household else self._all_homes
         network = self._network(weights)
-        group = min(_GROUP_DAYS, training.batch_size) if training.bill_weight else 1
-
-        def examples(rng: np.random.Generator) -> list[Tensor]:
-            homes = []
-            for days, its_features in epoch(rng):
-                rows = np.flatnonzero(days.metered)
-                rows = rows[np.argsort(rows + rng.uniform(0, _SEASON_DAYS, len(rows)))]
-                rows = np.resize(rows, (-(-len(rows) // group), group))
-                homes.append([each[rows] for each in (*inputs(days, its_features), days.appliances_kwh)])
-            tensors = [torch.from_numpy(np.concatenate(each, dtype=np.float32)) for each in zip(*homes, strict=True)]
-            poisson = training.poisson_weight * poisson_weights(tensors[3], tensors[1])
-            return [*tensors, poisson.expand(len(tensors[0]), -1)]
-
-        def loss(features: Tensor, load_kwh: Tensor, answers: Tensor, true_kwh: Tensor, poisson: Tensor) -> Tensor:
-            outputs = network(features.flatten(0, 1), load_kwh.flatten(0, 1), answers.flatten(0, 1))
-            kwh, spread = (output.unflatten(0, (-1, group)) for output in outputs)
-            return estimate_loss(kwh, true_kwh, training.bill_weight, poisson[0]) + spread_loss(
-                spread, kwh, true_kwh, load_kwh
-            )
-
-        fit(
-            network,
-            examples,
-            loss,
-            training.model_copy(update={"batch_size": training.batch_size // group}),
-            work,
-            len(work.epochs) if household else self.spec.epochs,
-        )
+        fit_days(network, epoch, training, work, len(work.epochs) if household else self.spec.epochs)
         return weights_of(network)
 
     def _error_sums(self, network: WithRanges, days: Days, its_features: Grid) -> dict[str, ErrorSums]:

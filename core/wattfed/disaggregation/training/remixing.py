@@ -27,10 +27,7 @@ class Remixer:
 
     def variants(self, number: int, rng: np.random.Generator) -> list[Days]:
         """Returns a random variant of a home, perhaps with other appliances, no answers or weather, or in pieces."""
-        days = self._remixed(number, rng) if rng.random() < _REMIXED else self._homes[number]
-        days = replace(
-            days, appliances_kwh=np.where((days.owns == 0) & days.metered_hours[..., None], 0, days.appliances_kwh)
-        )
+        days = self.mixed(number, rng)
         if rng.random() < _WITHOUT_ANSWERS:
             days = replace(days, owns=np.full_like(days.owns, np.nan))
         if rng.random() < _WITHOUT_WEATHER:
@@ -39,6 +36,12 @@ class Remixer:
             length = int(_SHORTEST_DAYS * (_LONGEST_DAYS / _SHORTEST_DAYS) ** rng.random())
             return [days[first : first + length] for first in range(0, len(days.dates), length)]
         return [days]
+
+    def mixed(self, number: int, rng: np.random.Generator) -> Days:
+        """Returns the home, usually with other appliances. An appliance that it lacks reads zero."""
+        days = self._remixed(number, rng) if rng.random() < _REMIXED else self._homes[number]
+        lacking = (days.owns == 0) & days.metered_hours[..., None]
+        return replace(days, appliances_kwh=np.where(lacking, 0, days.appliances_kwh))
 
     def _remixed(self, number: int, rng: np.random.Generator) -> Days:
         """Swaps, adds, removes and rescales a home's appliances.
