@@ -20,7 +20,9 @@ def main(data: Path, seeds: int) -> None:
     readings = wattfed.read(rbsa / "readings.parquet", households=rbsa / "households.csv")
     truth = pl.read_parquet(rbsa / "truth.parquet")
     settings = {kind: wattfed.RunSettings.load(rounds={"compression": kind}) for kind in KINDS}
-    ours, plain = (accuracy.train_and_score(readings, truth, settings[kind], seeds) for kind in KINDS)
+    ours, plain = (
+        accuracy.train_and_score(readings, truth, settings[kind].replace(use_starter=False), seeds) for kind in KINDS
+    )
     for label in ("Sub-metered, hourly / 30-day Eacc", "Meter-only"):
         show(label, *(f"{k} {np.mean(f[label], axis=0).round(4)}" for k, f in zip(KINDS, (ours, plain), strict=True)))
 
