@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from wattfed.names.sharing import Resolution
 from wattfed.readings.clock import HOUR_S
-from wattfed.readings.home import Home
+from wattfed.readings.home import Home, until_last_reading
 from wattfed.readings.periods import Periods, calendar_of
 
 _FIRST_HOURS = 6
@@ -40,11 +40,6 @@ def shareable_hours(hours: Home, resolution: Resolution, before: pl.Series, now:
     released = pl.Series(finished & (was_released | enough))
     table = hours.table.with_columns(pl.when(released).then(pl.col("^.*_kwh$")).name.keep())
     return until_last_reading(Home(hours.household, table))
-
-
-def until_last_reading(home: Home) -> Home:
-    known = home.table["total_kwh"].is_not_null().arg_true()
-    return Home(home.household, home.table.head(known[-1] + 1 if len(known) else 0))
 
 
 def _finished(hours: Home, periods: Periods, now: datetime) -> NDArray[np.bool_]:

@@ -12,9 +12,9 @@ from wattfed.contracts.publishing import all_resolutions
 from wattfed.disaggregation.disaggregator import Disaggregator
 from wattfed.models.model import STARTER, Models
 from wattfed.names.sharing import Share, shared_resolutions
-from wattfed.readings.home import Home
+from wattfed.readings.home import Home, until_last_reading
 from wattfed.readings.intervals import hourly
-from wattfed_agent.disclosure import finished_months, shareable_hours, until_last_reading
+from wattfed_agent.disclosure import finished_months, shareable_hours
 from wattfed_agent.storage.breakdowns import BreakdownJob, BreakdownStore, StoredBreakdown
 from wattfed_agent.storage.forecasts import ForecastStore
 

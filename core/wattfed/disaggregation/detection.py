@@ -12,7 +12,7 @@ from wattfed.models.model import STARTER, Models
 from wattfed.progress import Progress, silent, with_progress
 from wattfed.readings.clock import YEAR_DAYS
 from wattfed.readings.collection import Readings
-from wattfed.readings.home import Home
+from wattfed.readings.home import Home, until_last_reading
 from wattfed.readings.intervals import hourly
 
 DETECTED = (CAR, SOLAR, "heating", "cooling", "water_heater")
@@ -36,11 +36,13 @@ def detect(readings: Readings, *, progress: Progress = silent) -> pl.DataFrame:
 def _detections(readings: Readings, progress: Progress) -> Iterator[pl.DataFrame]:
     disaggregator = Disaggregator(Models.load(STARTER))
     for home in with_progress(readings, "Detecting", progress):
-        home = hourly(home)
-        known = home.table["total_kwh"].is_not_null().arg_true()
-        home = Home(home.household, home.table.head(known[-1] + 1 if len(known) else 1))
+        hours = hourly(home)
+        known = until_last_reading(hours)
+        home = known if len(known.table) else Home(hours.household, hours.table.head(1))
         breakdown = disaggregator.breakdown(home, max(len(home.table) - _YEAR_HOURS, 0))
-        probabilities: dict[str, float] = dict(breakdown.findings.probabilities if len(known) else home.household.owns)
+        probabilities: dict[str, float] = dict(
+            breakdown.findings.probabilities if len(known.table) else home.household.owns
+        )
         if home.household.owns.get("heat_pump"):
             probabilities["heating"] = 1
         rows = []

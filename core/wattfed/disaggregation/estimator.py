@@ -56,16 +56,18 @@ class Estimator:
 
     def reported(self, own: HouseholdModel | None) -> list[str]:
         """Returns the appliances in the breakdown of a household with this model of its own, or with none."""
-        metered = own.appliances if own else ()
-        borrowed = (kind for kind in self._borrowed if not includes(metered, kind))
-        names = {*self._shared_appliances, *metered, *borrowed}
+        names = {*self._shared_appliances, *(own.appliances if own else ()), *self._borrowed_for(own)}
         return [name for name in self.appliances if name in names]
+
+    def _borrowed_for(self, own: HouseholdModel | None) -> list[str]:
+        """Returns the appliances that the starter finds in a home, which leaves out those that the home meters."""
+        return [kind for kind in self._borrowed if not (own and includes(own.appliances, kind))]
 
     def estimate(
         self, days: Days, owns: Mapping[str, bool], own: HouseholdModel | None, first_day: int
     ) -> WindowEstimate:
         """Estimates the days from row `first_day` on. The earlier days are context, and may be left at zero."""
-        borrowed = [kind for kind in self._borrowed if not (own and includes(own.appliances, kind))]
+        borrowed = self._borrowed_for(own)
         shares = np.zeros((len(days.dates), 24, len(self.appliances)), np.float32)
         spread = np.zeros((len(days.dates), 2, len(self.appliances)), np.float32)
         rest = whole = Features(days)

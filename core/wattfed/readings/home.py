@@ -59,3 +59,8 @@ def without_empty_columns(table: pl.DataFrame) -> pl.DataFrame:
 
 def with_energy(table: pl.DataFrame) -> pl.DataFrame:
     return table.filter(pl.any_horizontal(pl.col("^.*_kwh$").is_not_null()))
+
+
+def until_last_reading(home: Home) -> Home:
+    known = home.table["total_kwh"].is_not_null().arg_true()
+    return Home(home.household, home.table.head(known[-1] + 1 if len(known) else 0))
