@@ -144,6 +144,5 @@ class Agent:
 
     @cached_property
     def _starter(self) -> Models:
-        models = Models.load(STARTER)
-        log.info("using the starter model", notes=" ".join(models.shared.card.notes if models.shared.card else ()))
-        return models
+        log.info("using the starter model")
+        return Models.load(STARTER)

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import polars as pl
 import structlog
 
-from wattfed.models.appliances import CAR, COOLING, includes
+from wattfed.models.appliances import included_kinds
 from wattfed_agent.home_assistant.dashboard import Dashboard
 from wattfed_agent.home_assistant.recorder import Recorder, Statistic, is_own, listed
 from wattfed_agent.home_assistant.scaling import scaled_to_fit
@@ -62,8 +62,7 @@ def _put_on_dashboard(
         for device in dashboard.device_consumption
         if not is_own(device.stat_consumption)
     }
-    kinds = (kind for kind in (CAR, COOLING) if includes(measured, kind))
-    not_added = {*METER_NAMES, *measured, *kinds}
+    not_added = {*METER_NAMES, *measured, *included_kinds(measured)}
     estimates = [statistic_id(part) for part in parts if part not in not_added]
     if added := [id_ for id_ in estimates if id_ not in shown]:
         dashboard.add_devices(session, added)

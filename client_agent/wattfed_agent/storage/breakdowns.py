@@ -101,24 +101,9 @@ class BreakdownStore:
         """
         wanted = _inputs(hours, job)
         known = old.header.inputs or _of_version_1(old.table, hours, job, wanted)
-        stale = {month for month in wanted if month not in known or known[month].outdated_by(wanted[month])}
-        retracted = _retracted_months(old.table, wanted.keys(), hours, removed_days)
-        theirs = copy_from.header.inputs if copy_from else {}
-        alike = {month for month in wanted if month in theirs and not theirs[month].outdated_by(wanted[month])}
-        if stale:  # Nothing else changes unless some readings did, so that the time of a change reveals nothing.
-            stale |= {month for month in alike - stale if known[month].has_other_car_days(theirs[month].car_days)}
-        inputs = {month: wanted[month] if month in stale else known[month] for month in wanted}
-        tables = []
-        if copy_from and copy_from.table is not None and (copied := stale & alike):
-            tables.append(copy_from.table.filter(pl.col("month").is_in(copied)))
-            inputs |= {month: theirs[month] for month in copied}
-        if stale - alike:
-            table, car_days = _computed(
-                hours, job, stale - alike, {month: known[month] for month in wanted.keys() - stale}
-            )
-            tables.append(table)
-            inputs |= {month: wanted[month].model_copy(update={"car_days": days}) for month, days in car_days.items()}
-            stale |= car_days.keys()
+        tables, fresh = _fresh_months(hours, job, wanted, known, copy_from or StoredBreakdown(None, Header()))
+        stale, retracted = set(fresh), _retracted_months(old.table, wanted.keys(), hours, removed_days)
+        inputs = {month: fresh.get(month) or known[month] for month in wanted}
         if old.table is not None:
             tables.append(old.table.filter(~pl.col("month").is_in(stale | retracted)))
         header = Header(timezone=hours.timezone, inputs=inputs, withdrawn=old.header.withdrawn | retracted)
@@ -128,6 +113,31 @@ class BreakdownStore:
         table = table.sort("resolution", "timestamp")
         self._files.put(hours.id, table, header.model_dump_json())
         return StoredBreakdown(table, header), stale | retracted
+
+
+def _fresh_months(
+    hours: Home,
+    job: BreakdownJob,
+    wanted: Mapping[str, MonthInputs],
+    known: Mapping[str, MonthInputs],
+    other: StoredBreakdown,
+) -> tuple[list[pl.DataFrame], dict[str, MonthInputs]]:
+    """Copies from `other`, or else computes, the months that are out of date. Returns their rows and their inputs."""
+    stale, theirs = _outdated(known, wanted), other.header.inputs
+    alike = wanted.keys() - _outdated(theirs, wanted)
+    if stale:  # Nothing else changes unless some readings did, so that the time of a change reveals nothing.
+        stale |= {month for month in alike - stale if known[month].has_other_car_days(theirs[month].car_days)}
+    inputs = {month: theirs[month] for month in stale & alike}
+    tables = [other.table.filter(pl.col("month").is_in(list(inputs)))] if inputs and other.table is not None else []
+    if stale - alike:
+        table, car_days = _computed(hours, job, stale - alike, {month: known[month] for month in wanted.keys() - stale})
+        tables.append(table)
+        inputs |= {month: wanted[month].model_copy(update={"car_days": days}) for month, days in car_days.items()}
+    return tables, inputs
+
+
+def _outdated(known: Mapping[str, MonthInputs], wanted: Mapping[str, MonthInputs]) -> set[str]:
+    return {month for month in wanted if month not in known or known[month].outdated_by(wanted[month])}
 
 
 def _computed(

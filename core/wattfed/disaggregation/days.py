@@ -60,7 +60,7 @@ class DayGrid:
     """A `DayGrid` maps the rows of a home that `hourly` has resampled to the cells of a (days, 24) grid."""
 
     def __init__(self, hours: Home) -> None:
-        self._table, clock = hours.table, calendar_of(hours).clock_hours
+        self._hours, clock = hours, calendar_of(hours).clock_hours
         self.dates = np.arange(clock.min() // 24, clock.max() // 24 + 1, dtype=np.int32)
         self.cells = clock - 24 * int(self.dates[0])
         """This is each row's index in the flattened grid."""
@@ -76,27 +76,30 @@ class DayGrid:
         return flat.reshape(-1, 24)
 
     def column(self, name: str) -> Grid:
-        return self.of(self._table.get_column(name, default=None))
+        return self.of(self._hours.table.get_column(name, default=None))
+
+    def days(self, appliances: Sequence[str] = ()) -> Days:
+        hours, household = self._hours, self._hours.household
+        load = self.of(load_kwh(hours))
+        used = np.empty((*load.shape, len(appliances)), np.float32)
+        for place, name in enumerate(appliances):
+            used[..., place] = self.column(f"{name}_kwh").clip(min=0)
+        used[np.isnan(load) | (self.column("estimated") > 0)] = np.nan
+        latitude = latitude_of(hours.timezone) if household.latitude is None else household.latitude
+        return Days(
+            dates=self.dates,
+            load_kwh=load,
+            temperature_c=self.column("temperature_c"),
+            humidity_pct=self.column("humidity_pct"),
+            appliances_kwh=used,
+            owns=answers_of(household.owns, appliances),
+            latitude=np.nan if latitude is None else latitude,
+        )
 
 
 def days_of(hours: Home, appliances: Sequence[str]) -> Days:
     """Arranges a home's readings as `Days`. `hours` is a home as `hourly` returns it."""
-    grid = DayGrid(hours)
-    load = grid.of(load_kwh(hours))
-    used = np.empty((*load.shape, len(appliances)), np.float32)
-    for place, name in enumerate(appliances):
-        used[..., place] = grid.column(f"{name}_kwh").clip(min=0)
-    used[np.isnan(load) | (grid.column("estimated") > 0)] = np.nan
-    latitude = latitude_of(hours.timezone) if hours.household.latitude is None else hours.household.latitude
-    return Days(
-        dates=grid.dates,
-        load_kwh=load,
-        temperature_c=grid.column("temperature_c"),
-        humidity_pct=grid.column("humidity_pct"),
-        appliances_kwh=used,
-        owns=answers_of(hours.household.owns, appliances),
-        latitude=np.nan if latitude is None else latitude,
-    )
+    return DayGrid(hours).days(appliances)
 
 
 def answers_of(owns: Mapping[str, float], appliances: Sequence[str]) -> Grid:

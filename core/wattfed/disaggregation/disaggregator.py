@@ -9,11 +9,11 @@ import numpy as np
 import polars as pl
 
 from wattfed.disaggregation.breakdown import DECIMALS, Breakdown, Findings, Solar, with_all_appliances
-from wattfed.disaggregation.days import DayGrid, Days, days_of
+from wattfed.disaggregation.days import DayGrid, Days
 from wattfed.disaggregation.estimator import Estimator, WindowEstimate
 from wattfed.disaggregation.solar import WithGeneration, with_generation
 from wattfed.disaggregation.solar_evidence import battery_is_likely, probability_from_exports, probability_from_imports
-from wattfed.disaggregation.windows import CONTEXT_DAYS, Window, windows
+from wattfed.disaggregation.windows import CONTEXT_DAYS, Window, months_of, windows
 from wattfed.errors import SettingsError
 from wattfed.models.appliances import SOLAR
 from wattfed.models.model import STARTER, Models
@@ -48,7 +48,7 @@ class Disaggregator:
         home, skipped = hourly(home), max(first_hour - _LOOK_BACK_HOURS, 0)
         filled, first_hour = with_generation(replace(home, table=home.table[skipped:])), first_hour - skipped
         home, own = filled.hours, self.models.households.get(home.id)
-        grid, days, reported = DayGrid(home), days_of(home, ()), self._estimator.reported(own)
+        days, reported = (grid := DayGrid(home)).days(), self._estimator.reported(own)
         cells, places = grid.cells[first_hour:], [self._estimator.appliances.index(name) for name in reported]
         shares, spread = (np.zeros((len(days.dates), rows, len(places)), np.float32) for rows in (24, 2))
         car_days = Counter[str]()
@@ -82,8 +82,7 @@ class Disaggregator:
 def _car_days(days: Days, window: Window, found: WindowEstimate) -> dict[str, int]:
     if found.has_car is None:
         return {}
-    dates = days.dates[window.context][window.block].astype("datetime64[D]")
-    months, firsts = np.unique(dates.astype("datetime64[M]"), return_index=True)
+    months, firsts = np.unique(months_of(days.dates[window.context][window.block]), return_index=True)
     counts = np.add.reduceat(found.has_car[window.block], firsts, dtype=int)
     return dict(zip(months.astype(str).tolist(), counts.tolist(), strict=True))
 

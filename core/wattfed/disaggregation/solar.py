@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from wattfed.disaggregation.days import DayGrid, Days, Grid, Mask, days_of
+from wattfed.disaggregation.days import DayGrid, Days, Grid, Mask
 from wattfed.disaggregation.networks._sequence import SequenceNetwork
 from wattfed.disaggregation.solar_evidence import (
     EXPORT_KWH,
@@ -58,7 +58,7 @@ def with_generation(hours: Home) -> WithGeneration:
     unlisted = np.logical_and.accumulate(np.isnan(exported).all(axis=1))
     if probability_from_imports(imported[unlisted]) < 0.5:  # The export readings begin when the panels were installed.
         exported[unlisted], export = 0, export.set(pl.Series(unlisted[grid.cells // 24]), 0.0)
-    own_use, has_panels = _own_use_by_window(days_of(hours, ()), imported, exported, answer, bool(measured.count()))
+    own_use, has_panels = _own_use_by_window(grid.days(), imported, exported, answer, bool(measured.count()))
     import_kwh, export_kwh, panels = table["total_kwh"].to_numpy(), export.to_numpy(), has_panels[grid.cells // 24]
     # A meter that does not net by the hour shows both flows, and all that it exported was generated too.
     least = np.where(export_kwh > EXPORT_KWH, export_kwh, 0)

@@ -6,6 +6,7 @@ heat pump that was removed years ago plays no part in this month's figures.
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,15 +23,18 @@ class Window:
     """These are the rows of the days to compute, counted from the start of `context`."""
 
 
+def months_of(dates: NDArray[np.integer[Any]]) -> NDArray[np.datetime64]:
+    """Returns the month of each date. Dates are in days since 1970."""
+    return dates.astype("datetime64[D]").astype("datetime64[M]")
+
+
 def windows(dates: NDArray[np.int32], first_day: int = 0) -> list[Window]:
     """Returns windows whose blocks cover the consecutive `dates`, from the block that holds row `first_day` on.
 
     A block is half a calendar year. Its context is centred on it, and shifted where the history ends sooner.
     Neighbouring blocks that have the same context are joined.
     """
-    halves = (dates[:1] + np.arange(len(dates))).astype("datetime64[D]").astype("datetime64[M]").astype(
-        int
-    ) // _BLOCK_MONTHS
+    halves = months_of(dates[:1] + np.arange(len(dates))).astype(int) // _BLOCK_MONTHS
     edges = np.append(np.flatnonzero(np.diff(halves, prepend=-1)), len(dates))
     blocks: dict[int, tuple[int, int]] = {}
     for first, end in pairwise(edges.tolist()):

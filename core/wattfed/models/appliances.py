@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 
 from wattfed.config.spec import TrainingSpec
 
@@ -29,7 +29,11 @@ def includes(appliances: Iterable[str], kind: str) -> bool:
     return any(re.search(rf"(^|_)({_OTHER_NAMES[kind]})\d*($|_)", name) for name in appliances)
 
 
-def missing_kinds(appliances: Sequence[str]) -> list[str]:
+def included_kinds(appliances: Collection[str]) -> list[str]:
+    return [kind for kind in _OTHER_NAMES if includes(appliances, kind)]
+
+
+def missing_kinds(appliances: Collection[str]) -> list[str]:
     return [kind for kind in _OTHER_NAMES if not includes(appliances, kind)]
 
 
