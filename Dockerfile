@@ -1,4 +1,4 @@
-FROM python:3.11-slim-bookworm
+FROM python:3.14-slim-bookworm
 
 # PyPI's torch for Linux is a CUDA build of several gigabytes.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu

@@ -1,16 +1,17 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 VENV ?= .venv
-# PyPI's torch for Linux is a CUDA build of several gigabytes. For a GPU: TORCH_INDEX=https://pypi.org/simple
+# PyPI's torch for Linux is a CUDA build of several gigabytes, and is used if this index cannot be reached.
+# For a GPU: TORCH_INDEX=https://pypi.org/simple
 TORCH_INDEX ?= https://download.pytorch.org/whl/cpu
 
 DATA ?= ../data
-# Home Assistant needs a later Python than wattfed does: 3.14.2 or more for this release.
-HA_PYTHON ?= python3.14
+# This release of Home Assistant needs Python 3.14.2 or later.
+HA_PYTHON ?= $(PYTHON)
 HA_VERSION ?= 2026.12.4
 HA_VENV ?= build/home-assistant-$(HA_VERSION)
 
 BIN := $(VENV)/bin
-PIP := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
 .PHONY: demo install test test-compose test-home-assistant test-network bench bench-accuracy bench-forecasts starter vendor lint format proto check-aarch64 constraints
 
@@ -74,13 +75,13 @@ vendor:
 
 # Fails unless every pin has a wheel for a 64-bit Raspberry Pi on Debian 12.
 check-aarch64: $(VENV)/.installed
-	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version 3.11 --dest build/aarch64 \
+	$(BIN)/python -m pip download --quiet --no-deps --only-binary :all: --python-version 3.14 --dest build/aarch64 \
 		$(foreach glibc,2014 _2_17 _2_24 _2_26 _2_27 _2_28 _2_34 _2_36,--platform manylinux$(glibc)_aarch64) \
 		--requirement constraints.txt
 
-# Pins what is installed in the virtual environment.
+# Pins what is installed in the virtual environment, except CUDA's packages, which torch pins itself.
 constraints:
-	$(BIN)/python -m pip freeze --exclude-editable | sed 's/+cpu$$//' > constraints.txt
+	$(BIN)/python -m pip freeze --exclude-editable | sed -E 's/\+cpu$$//; /^(nvidia-|cuda-|triton=)/d' > constraints.txt
 
 $(HA_VENV)/.installed:
 	$(HA_PYTHON) -m venv $(HA_VENV)
@@ -95,7 +96,7 @@ build/flower/.installed:
 
 $(VENV)/.torch:
 	$(PYTHON) -m venv $(VENV)
-	$(PIP) --no-deps --retries 1 --index-url $(TORCH_INDEX) torch
+	$(PIP) --no-deps --retries 1 --extra-index-url $(TORCH_INDEX) torch
 	@touch $@
 
 $(VENV)/.installed: $(VENV)/.torch pyproject.toml constraints.txt

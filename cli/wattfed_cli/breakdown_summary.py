@@ -32,7 +32,7 @@ class BreakdownSummary:
         self._homes, self.last = self._homes + 1, (home, breakdown)
         totals = np.nansum(breakdown.appliances_kwh, axis=0)
         self._parts_kwh.update(dict(zip(breakdown.appliances, totals, strict=True)))
-        self._parts_kwh[OTHER] += np.nansum(breakdown.load_kwh) - totals.sum()
+        self._parts_kwh.update({OTHER: np.nansum(breakdown.load_kwh) - totals.sum()})
         card = self._disaggregator.models.shared.card
         self._warnings.update(warning.sentence for warning in data_warnings(home, breakdown, card))
         return home.id, breakdown

@@ -38,8 +38,8 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]], left: Seque
     out.print(drawn, soft_wrap=False)
 
 
-def metrics(title: str, scored: "Metrics") -> None:
-    def row(name: str, figures: "ErrorMetrics") -> list[object]:
+def metrics(title: str, scored: Metrics) -> None:
+    def row(name: str, figures: ErrorMetrics) -> list[object]:
         return [name, figures.mae_kwh, figures.rmse_kwh, figures.eacc, figures.nde, figures.energy_ratio]
 
     out.print(f"\n{title}", style="bold")
@@ -48,7 +48,7 @@ def metrics(title: str, scored: "Metrics") -> None:
     out.print(f"Sum of the appliances' NDE: {scored.nde_sum:.3f}")
 
 
-def forecast_figures(title: str, figures: Mapping[str, "ForecastMetrics"]) -> None:
+def forecast_figures(title: str, figures: Mapping[str, ForecastMetrics]) -> None:
     out.print(f"\n{title}", style="bold")
     rows = (
         [
@@ -64,7 +64,7 @@ def forecast_figures(title: str, figures: Mapping[str, "ForecastMetrics"]) -> No
     out.print("MAPE leaves out the intervals that used under 1 Wh.")
 
 
-def performance(scored: "Performance") -> None:
+def performance(scored: Performance) -> None:
     held_out = f"on the held-out data of {scored.households} households"
     if "household" in scored.models:
         metrics(f"Household models, {held_out}", scored.models["household"])
@@ -73,7 +73,7 @@ def performance(scored: "Performance") -> None:
         forecast_figures(f"Forecasts, {held_out}", scored.forecasts)
 
 
-def clusters(found: Sequence["Cluster"]) -> None:
+def clusters(found: Sequence[Cluster]) -> None:
     if found:
         rows = ([cluster.name or cluster.id, ", ".join(cluster.agents)] for cluster in found)
         table(["Cluster", "Agents"], rows, left=(0, 1))

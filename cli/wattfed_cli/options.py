@@ -100,13 +100,13 @@ def given(context: Context) -> dict[str, Any]:
     return {name: value for name, value in context.params.items() if value not in (None, (), [])}
 
 
-def read_options(context: Context) -> "ReadOptions":
+def read_options(context: Context) -> ReadOptions:
     from wattfed.readings.options import ReadOptions
 
     return checked(ReadOptions, {name: value for name, value in given(context).items() if name in _READING})
 
 
-def read(context: Context, *files: Path) -> "Readings":
+def read(context: Context, *files: Path) -> Readings:
     from wattfed.readings.reading import read_files
     from wattfed.readings.weather.open_meteo import CREDIT
 
@@ -116,7 +116,7 @@ def read(context: Context, *files: Path) -> "Readings":
     return readings
 
 
-def check_answers(options: "ReadOptions", homes: "Readings", models: "Models") -> None:
+def check_answers(options: ReadOptions, homes: Readings, models: Models) -> None:
     """Raises unless --has and --lacks are about one home, and name what the model knows."""
     from wattfed.models.appliances import SOLAR, possible_appliances
 
@@ -131,7 +131,7 @@ def run_options(context: Context) -> dict[str, Any]:
     return {name: value for name, value in given(context).items() if name in _RUNNING}
 
 
-def run_settings(context: Context, **more: object) -> "RunSettings":
+def run_settings(context: Context, **more: object) -> RunSettings:
     from wattfed.config.run import RunSettings
 
     config = given(context).get("config")
@@ -146,7 +146,7 @@ def import_network(name: str | None) -> None:
         load_class(name)
 
 
-def database(folder: Path | None) -> "Database":
+def database(folder: Path | None) -> Database:
     from wattfed.config.services import StoreSettings
     from wattfed.store.database import Database
 

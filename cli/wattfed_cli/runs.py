@@ -18,7 +18,7 @@ app = Typer(no_args_is_help=True, help="Start, inspect, stop, activate and expor
 _RunId = Annotated[str | None, Argument(metavar="[RUN]", help="The newest if not given.")]
 
 
-def _find(connection: "sa.Connection", id_: str | None) -> "Run":
+def _find(connection: sa.Connection, id_: str | None) -> Run:
     from wattfed.store import runs
 
     if id_:

@@ -30,7 +30,7 @@ _study = opt.with_options(
 
 
 @contextmanager
-def _opened(context: Context, readings: list[Path]) -> Iterator[tuple["StudyFolder", "StudySize"]]:
+def _opened(context: Context, readings: list[Path]) -> Iterator[tuple[StudyFolder, StudySize]]:
     from wattfed.studies.folder import StudyFolder
     from wattfed.studies.size import StudySize
     from wattfed.studies.tables import as_text

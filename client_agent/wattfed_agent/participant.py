@@ -60,7 +60,7 @@ class Participant:
             except (DeclinedError, SettingsError) as error:
                 log.warning("run declined", run=instruction.run, reason=str(error))
                 self.coordinator.submit(instruction, pb.Report(declined=str(error)))
-            except (grpc.RpcError, CancelledError, StateError, ReadingsError):
+            except grpc.RpcError, CancelledError, StateError, ReadingsError:
                 raise
             except Exception as error:
                 log.exception("run declined", run=instruction.run)

@@ -3,12 +3,10 @@
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
-
-Checked = TypeVar("Checked", bound="BaseModel")
 
 
 class WattfedError(Exception):
@@ -63,7 +61,7 @@ def explain(error: _HasErrors) -> str:
     return "; ".join(f"{place}: {message}" if place else message for place, message in findings)
 
 
-def checked(kind: type[Checked], values: object, place: str = "") -> Checked:
+def checked[Checked: BaseModel](kind: type[Checked], values: object, place: str = "") -> Checked:
     """Validates a user's values as the model `kind`, or raises a `SettingsError` that starts with `place`."""
     from pydantic import ValidationError
 

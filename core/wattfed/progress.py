@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Protocol, TypeVar
-
-T = TypeVar("T", covariant=True)
+from typing import Protocol
 
 Progress = Callable[[str, int, int], None]
 """A progress callback receives the name of the activity, the amount done and the total amount."""
@@ -15,10 +13,10 @@ def silent(activity: str, done: int, total: int) -> None:
     """Reports nothing. This is the default progress callback."""
 
 
-class _Countable(Iterable[T], Sized, Protocol[T]): ...
+class _Countable[T](Iterable[T], Sized, Protocol): ...
 
 
-def with_progress(items: _Countable[T], activity: str, progress: Progress) -> Iterator[T]:
+def with_progress[T](items: _Countable[T], activity: str, progress: Progress) -> Iterator[T]:
     for done, item in enumerate(items, start=1):
         yield item
         progress(activity, done, len(items))

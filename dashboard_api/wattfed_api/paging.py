@@ -4,18 +4,17 @@ import base64
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Annotated, Generic, TypeVar
+from typing import Annotated
 
 from fastapi import Depends, Query
 from pydantic import BaseModel, Field
 
 from wattfed.errors import SettingsError
 
-T = TypeVar("T")
 _BAD_CURSOR = "cursor: pass the `next` of the page before, unchanged."
 
 
-class Listing(BaseModel, Generic[T]):
+class Listing[T](BaseModel):
     items: list[T]
     next: str | None = Field(description="Pass it as `cursor` for the rest. Null on the last page.")
 
@@ -42,7 +41,7 @@ class Pagination:
         except ValueError as error:
             raise SettingsError(_BAD_CURSOR) from error
 
-    def listing(self, items: list[T], key: Callable[[T], object]) -> Listing[T]:
+    def listing[T](self, items: list[T], key: Callable[[T], object]) -> Listing[T]:
         """Returns one page of `items`. Fetch `limit + 1` of them: the extra one shows that another page follows."""
         more = len(items) > self.limit
         return Listing(items=items[: self.limit], next=cursor_after(key(items[self.limit - 1])) if more else None)

@@ -45,7 +45,7 @@ class RequestedRuns:
     """Is true if the user named no task. A task that the readings cannot train is then skipped without an error."""
 
     @classmethod
-    def of(cls, configs: Sequence[Path], *, simulated: bool, **given: object) -> "RequestedRuns":
+    def of(cls, configs: Sequence[Path], *, simulated: bool, **given: object) -> RequestedRuns:
         """Requests one run for each settings file or, if there is none, one for each task."""
         if configs:
             wanted = [RunSettings.load(config, **given) for config in configs]

@@ -40,7 +40,7 @@ class OpenRound:
         state: RunState,
         action: pb.Action.ValueType,
         delta_log: DeltaLog | None = None,
-    ) -> "OpenRound":
+    ) -> OpenRound:
         instruction = pb.RoundInstruction(run=run, spec=spec.model_dump_json(), action=action)
         return cls(instruction, state, delta_log or DeltaLog(state.shared))
 

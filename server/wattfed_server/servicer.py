@@ -170,7 +170,7 @@ class Servicer(CoordinatorServicer):
 class VersionMismatchHandler(grpc.GenericRpcHandler):
     """This handler tells an agent that uses another version of the gRPC contract to upgrade."""
 
-    def service(self, handler_call_details: grpc.HandlerCallDetails) -> "grpc.RpcMethodHandler[Any, Any] | None":
+    def service(self, handler_call_details: grpc.HandlerCallDetails) -> grpc.RpcMethodHandler[Any, Any] | None:
         async def refuse(_: object, context: Context) -> None:
             await context.abort(
                 grpc.StatusCode.UNIMPLEMENTED, f"Upgrade the agent to the coordinator's release, {version('wattfed')}."

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate
 
 import sqlalchemy as sa
 import structlog
@@ -13,8 +13,6 @@ from wattfed.store.database import Database
 from wattfed.store.lock import CoordinatorLock
 
 log = structlog.get_logger()
-P = ParamSpec("P")
-T = TypeVar("T")
 _RETRY_S = 0.5
 
 
@@ -25,7 +23,7 @@ class DatabaseWriter:
 
     @classmethod
     @asynccontextmanager
-    async def locked(cls, database: Database) -> AsyncIterator["DatabaseWriter"]:
+    async def locked(cls, database: Database) -> AsyncIterator[DatabaseWriter]:
         """Waits until no other coordinator holds the lock, then yields a writer that holds it."""
         writer = cls(database)
         try:
@@ -38,7 +36,9 @@ class DatabaseWriter:
             await writer._on_thread(writer._lock.close)
             writer._thread.shutdown()
 
-    async def __call__(self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def __call__[**P, T](
+        self, query: Callable[Concatenate[sa.Connection, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         """Run `query` in a transaction of its own."""
 
         def transact() -> T:
@@ -47,5 +47,5 @@ class DatabaseWriter:
 
         return await self._on_thread(transact)
 
-    async def _on_thread(self, work: Callable[[], T]) -> T:
+    async def _on_thread[T](self, work: Callable[[], T]) -> T:
         return await asyncio.get_running_loop().run_in_executor(self._thread, work)

@@ -196,7 +196,7 @@ def test_estimates_leave_room_for_measured_devices_unless_those_are_inside_them(
     assert estimated[0] > USED[0] + 1
     drawn = [ha.changes(id_) for id_ in ha.ids("wattfed:")]
     assert [sum(kwh[hour] for kwh in drawn) for hour in range(96)] == pytest.approx(
-        list(map(min, estimated, USED)), abs=1e-3
+        list(map(min, estimated, USED, strict=True)), abs=1e-3
     )
 
     inside = {"stat_consumption": "sensor.charger", "included_in_stat": "wattfed:heating"}

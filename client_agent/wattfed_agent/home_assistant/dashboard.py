@@ -29,7 +29,7 @@ class Dashboard(BaseModel):
     device_consumption: list[Device] = []
 
     @classmethod
-    def of(cls, session: Session) -> "Dashboard":
+    def of(cls, session: Session) -> Dashboard:
         """Fetches the dashboard's settings, which are empty if the dashboard was never set up."""
         try:
             return session.call("energy/get_prefs", cls)

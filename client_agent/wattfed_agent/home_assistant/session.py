@@ -6,7 +6,7 @@ import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import count
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import BaseModel, HttpUrl, SecretStr, TypeAdapter, ValidationError
 from websockets.exceptions import WebSocketException
@@ -14,7 +14,6 @@ from websockets.sync.client import ClientConnection, connect
 
 from wattfed.errors import UnauthenticatedError, WattfedError, explain
 
-T = TypeVar("T")
 _CONNECT_S, _REPLY_S = 10, 60
 # One statistic's whole history comes in one message, at under 1 MB a year.
 _MAX_REPLY_BYTES = 64 * 2**20
@@ -76,7 +75,7 @@ class Session:
                 f"and the token's user is not one. {_NEW_TOKEN}"
             )
 
-    def call(self, command: str, result_type: type[T], **fields: object) -> T:
+    def call[T](self, command: str, result_type: type[T], **fields: object) -> T:
         reply = self._exchange({"id": next(self._ids), "type": command, **fields})
         if not reply.success:
             raise CommandError(command, reply.error.code, reply.error.message)

@@ -31,7 +31,7 @@ class MonthInputs(BaseModel, frozen=True):
     car_days: int | None = None
     """This is how many of the month's days were found to have a car, or None if no car was looked for."""
 
-    def outdated_by(self, new: "MonthInputs") -> bool:
+    def outdated_by(self, new: MonthInputs) -> bool:
         """Returns whether to recompute. For a finished month, new weather counts if it fills a gap or differs a lot."""
         gained = new.weather_hours - self.weather_hours
         corrected = gained >= 0 and abs(new.temperature_c - self.temperature_c) > _OTHER_WEATHER_C

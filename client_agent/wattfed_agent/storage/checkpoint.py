@@ -1,7 +1,6 @@
 """This module saves state to two files in turn, so that the state survives damage to one of them."""
 
 from pathlib import Path
-from typing import Generic, TypeVar
 
 import structlog
 from pydantic import BaseModel
@@ -9,15 +8,14 @@ from pydantic import BaseModel
 from wattfed.files import tensorfile
 
 log = structlog.get_logger()
-T = TypeVar("T", bound=BaseModel)
 
 
-class _Numbered(BaseModel, Generic[T]):
+class _Numbered[T: BaseModel](BaseModel):
     sequence: int
     value: T
 
 
-class CheckpointFile(Generic[T]):
+class CheckpointFile[T: BaseModel]:
     """A `CheckpointFile` holds the last saved `value` and `tensors`, or the previous ones if that file is damaged."""
 
     def __init__(self, stem: Path, kind: type[T]) -> None:

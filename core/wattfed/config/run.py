@@ -106,13 +106,13 @@ class RunSettings(StrictModel, frozen=True):
         """Reads the settings from a TOML file, if one is given, and applies `overrides` on top."""
         return from_toml(cls, path, lambda given: merged(given, overrides))
 
-    def replace(self, **changes: Any) -> "RunSettings":
+    def replace(self, **changes: Any) -> RunSettings:
         """Returns a validated copy with `changes`. A dictionary changes only the keys that it names in its section."""
         return RunSettings.load(None, **merged(self.model_dump(), changes))
 
     def without_unmetered(
         self, counts: Mapping[str, int] | None, learned: Collection[str]
-    ) -> tuple["RunSettings", str | None]:
+    ) -> tuple[RunSettings, str | None]:
         """Returns these settings without the appliances that no household meters, and a note that names those.
 
         `counts` is the number of households that meter each appliance. If it is None, `metered_homes` is used.

@@ -5,10 +5,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from wattfed.errors import Checked, SettingsError, checked
+from pydantic import BaseModel
+
+from wattfed.errors import SettingsError, checked
 
 
-def from_toml(kind: type[Checked], path: Path | None, complete: Callable[[dict[str, Any]], object]) -> Checked:
+def from_toml[Checked: BaseModel](
+    kind: type[Checked], path: Path | None, complete: Callable[[dict[str, Any]], object]
+) -> Checked:
     """Reads a TOML file, if there is one, lets `complete` add values from elsewhere, and validates the result."""
     try:
         given = tomllib.loads(path.read_text("utf-8-sig")) if path else {}

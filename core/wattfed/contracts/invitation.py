@@ -25,7 +25,7 @@ class Invitation(BaseModel, frozen=True):
         return _PREFIX + base64.urlsafe_b64encode(packed).decode().rstrip("=")
 
     @classmethod
-    def decode(cls, text: str) -> "Invitation":
+    def decode(cls, text: str) -> Invitation:
         try:
             packed = base64.urlsafe_b64decode("".join(text.split()).removeprefix(_PREFIX) + "==")
             return cls.model_validate_json(zlib.decompressobj().decompress(packed, _MAX_BYTES))

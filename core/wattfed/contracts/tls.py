@@ -24,7 +24,7 @@ class KeyPair:
     key: bytes
 
     @classmethod
-    def from_pem(cls, pem: bytes) -> "KeyPair":
+    def from_pem(cls, pem: bytes) -> KeyPair:
         """Parses a certificate and its key. Raises `ValueError` if either is missing or they do not match."""
         certificate, key = x509.load_pem_x509_certificate(pem), _private_key(pem)
         if certificate.public_key() != key.public_key():

@@ -50,7 +50,7 @@ class Days:
         """Returns a (days,) mask of the days that have any appliance reading."""
         return np.asarray(self.metered_hours.any(axis=1))
 
-    def __getitem__(self, rows: slice | Mask | NDArray[np.intp]) -> "Days":
+    def __getitem__(self, rows: slice | Mask | NDArray[np.intp]) -> Days:
         grids = (self.load_kwh, self.temperature_c, self.humidity_pct, self.appliances_kwh)
         load, temperature, humidity, appliances = (grid[rows] for grid in grids)
         return Days(self.dates[rows], load, temperature, humidity, appliances, self.owns, self.latitude)

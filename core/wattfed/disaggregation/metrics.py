@@ -33,7 +33,7 @@ class ErrorSums(BaseModel, frozen=True, allow_inf_nan=False, strict=True):
     error_kwh: BoundedFloat = 0
     error_squared: BoundedFloat = 0
 
-    def __add__(self, other: "ErrorSums") -> "ErrorSums":
+    def __add__(self, other: ErrorSums) -> ErrorSums:
         return ErrorSums.model_construct(**{name: value + getattr(other, name) for name, value in self})
 
     def figures(self) -> ErrorMetrics:

@@ -36,7 +36,7 @@ def hour_angle(exported_kwh: Grid) -> Series:
 
 
 def size_kwh(net_kwh: Grid) -> float:
-    return float(np.nansum(np.abs(net_kwh)) / max(np.isfinite(net_kwh).sum(), 1)) + 0.02
+    return float(np.nansum(np.abs(net_kwh)) / np.isfinite(net_kwh).sum().clip(min=1)) + 0.02
 
 
 @np.errstate(invalid="ignore", divide="ignore")

@@ -1,7 +1,7 @@
 """This module saves and loads the starter's small networks for solar generation, cars and ownership."""
 
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -26,7 +26,6 @@ class _Header(BaseModel):
     features: tuple[str, ...]
 
 
-Loaded = TypeVar("Loaded", bound=Stage)
 _loaded: dict[Path, Stage] = {}
 
 
@@ -35,7 +34,7 @@ def save_stage(stage: Stage, folder: Path) -> None:
     atomic.write(folder / f"{stage.name}.safetensors", tensorfile.dumps(_Header(features=stage.features), tensors))
 
 
-def load_stage(kind: type[Loaded], folder: Path | None = None) -> Loaded:
+def load_stage[Loaded: Stage](kind: type[Loaded], folder: Path | None = None) -> Loaded:
     """Returns the stage that comes with the package, or the one in `folder`. Each file is read once."""
     path = (folder or STARTER_FOLDER) / f"{kind.name}.safetensors"
     if path not in _loaded:

@@ -94,7 +94,7 @@ def encode_all(codec: Codec, deltas: Sequence[Weights], residual: Encoded | None
     if len(deltas) == 1:
         return codec.encode(deltas[0], residual)
     residuals: Sequence[Encoded | None] = [None] * len(deltas) if residual is None else np.split(residual, len(deltas))
-    messages, rests = zip(*map(codec.encode, deltas, residuals), strict=True)
+    messages, rests = zip(*map(codec.encode, deltas, residuals, strict=True), strict=True)
     return np.concatenate(messages), None if rests[0] is None else np.concatenate(rests)
 
 

@@ -83,7 +83,7 @@ class RunState:
     """This holds each cluster's quantization error, which is added to its next delta (error feedback)."""
 
     @classmethod
-    def initial(cls, weights: Weights, algorithm: Algorithm, **progress: Any) -> "RunState":
+    def initial(cls, weights: Weights, algorithm: Algorithm, **progress: Any) -> RunState:
         return cls(
             RunProgress(**progress), np.stack([weights, *[np.zeros_like(weights)] * len(algorithm.downloads)])[None]
         )
@@ -93,7 +93,7 @@ class RunState:
         """Returns the shared models, as (clusters, weights)."""
         return self.shared[:, 0]
 
-    def split(self, labels: Labels, names: tuple[str, ...] = ()) -> "RunState":
+    def split(self, labels: Labels, names: tuple[str, ...] = ()) -> RunState:
         """Returns the state after clustering, in which every cluster starts from a copy of the one shared model."""
         count = max(labels.values()) + 1
         progress = self.progress.model_copy(update={"labels": labels, "cluster_names": names, "sketches": {}})
@@ -101,7 +101,7 @@ class RunState:
         residuals = None if self.residuals is None else self.residuals.repeat(count, axis=0)
         return RunState(progress, self.shared.repeat(count, axis=0), memory, residuals)
 
-    def with_progress(self, **changes: object) -> "RunState":
+    def with_progress(self, **changes: object) -> RunState:
         return replace(self, progress=self.progress.model_copy(update=changes))
 
     def closing_instruction(self, agent: str) -> RoundInstruction:

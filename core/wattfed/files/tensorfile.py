@@ -4,7 +4,7 @@ import json
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -15,7 +15,6 @@ from wattfed.errors import StateError, explain
 from wattfed.files import atomic
 
 Tensor = NDArray[Any]
-Header = TypeVar("Header", bound=BaseModel)
 
 
 class DamagedError(StateError):
@@ -55,7 +54,7 @@ def write_private(path: Path, header: BaseModel, tensors: dict[str, Tensor]) -> 
         scratch.chmod(0o600)
 
 
-def loads(content: bytes, kind: type[Header], source: object) -> tuple[Header, dict[str, Tensor]]:
+def loads[Header: BaseModel](content: bytes, kind: type[Header], source: object) -> tuple[Header, dict[str, Tensor]]:
     """Parses and checks a file's content, and returns its header and tensors. `source` names it in error messages."""
     try:
         tensors = safetensors.numpy.load(content)
@@ -73,7 +72,7 @@ def loads(content: bytes, kind: type[Header], source: object) -> tuple[Header, d
         raise DamagedError(f"{source} is damaged, or is not a wattfed file ({error}).") from error
 
 
-def read(path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:
+def read[Header: BaseModel](path: Path, kind: type[Header]) -> tuple[Header, dict[str, Tensor]]:
     try:
         return loads(path.read_bytes(), kind, path)
     except OSError as error:

@@ -2,21 +2,21 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Generic, TypeVar
 
 from wattfed.config.sections import TrainingSettings
 from wattfed.config.spec import TrainingSpec
 from wattfed.federation.learner import Comparison, LocalWork, Scores, Weights, seed_from
 from wattfed.models.model import HouseholdModel, Model
 
-Errors = TypeVar("Errors")
-"""This type holds a task's errors, in kWh, for one model on one home's held-out data."""
 # This counts the weights, their gradients, Adam's two moments and the copies that a round makes, all in float32.
 _BYTES_A_WEIGHT = 48
 
 
-class HomesLearner(ABC, Generic[Errors]):
-    """This is a `Learner` over one agent's homes, which can also fine-tune and score each of them."""
+class HomesLearner[Errors](ABC):
+    """This is a `Learner` over one agent's homes, which can also fine-tune and score each of them.
+
+    `Errors` holds a task's errors, in kWh, for one model on one home's held-out data.
+    """
 
     spec: TrainingSpec
     samples: int

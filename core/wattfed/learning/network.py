@@ -4,7 +4,7 @@ import sys
 from collections.abc import Collection
 from difflib import get_close_matches
 from importlib import import_module
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 from torch import Tensor, nn
 
@@ -35,10 +35,7 @@ class Network(nn.Module):
         return output
 
 
-Kind = TypeVar("Kind", bound=Network)
-
-
-def find_network(base: type[Kind], spec: TrainingSpec) -> type[Kind]:
+def find_network[Kind: Network](base: type[Kind], spec: TrainingSpec) -> type[Kind]:
     """Returns the spec's network class. A built-in one is in the module of that name, in the package of `base`.
 
     An external network must already be imported, so that neither a run nor a model file can cause code to be loaded.

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from threading import Lock
-from typing import TypeVar
 
 import torch
 from torch import nn
@@ -14,10 +13,9 @@ from wattfed.models.model import Model, TensorShapes
 
 # torch draws initial weights from one generator for the whole process.
 _GLOBAL_GENERATOR = Lock()
-Built = TypeVar("Built", bound=nn.Module)
 
 
-def build_with_seed(build: Callable[[], Built], seed: int) -> Built:
+def build_with_seed[Built: nn.Module](build: Callable[[], Built], seed: int) -> Built:
     """Builds a network with initial weights that depend only on the seed, and leaves torch's generator as it was."""
     with _GLOBAL_GENERATOR, torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed_from(seed, "initial weights"))
@@ -39,7 +37,9 @@ def load_weights(network: nn.Module, weights: Weights) -> None:
         tensor.copy_(piece.view_as(tensor))
 
 
-def build_with_weights(build: Callable[[TrainingSpec], Built], spec: TrainingSpec, weights: Weights) -> Built:
+def build_with_weights[Built: nn.Module](
+    build: Callable[[TrainingSpec], Built], spec: TrainingSpec, weights: Weights
+) -> Built:
     """Builds the network with these weights, on a GPU if there is one."""
     network = build_with_seed(lambda: build(spec), spec.seed).to("cuda" if torch.cuda.is_available() else "cpu")
     if sum(tensor.numel() for tensor in network.parameters()) != len(weights):

@@ -68,7 +68,7 @@ class Model:
     clusters: tuple[Weights, ...] = ()
     """These are each cluster's weights, if there are several clusters. `weights` is then their mean."""
 
-    def with_rows(self, models: Weights) -> "Model":
+    def with_rows(self, models: Weights) -> Model:
         """Returns this model with its weights replaced by `models`, which has one row per cluster."""
         if len(models) == 1:
             return replace(self, weights=models[0], clusters=())
@@ -89,7 +89,7 @@ class Model:
         return tensorfile.dumps(header, self.tensors() | ({_CLUSTERS: self.rows} if self.clusters else {}))
 
     @classmethod
-    def from_bytes(cls, content: bytes, source: object) -> "Model":
+    def from_bytes(cls, content: bytes, source: object) -> Model:
         return _model(*tensorfile.loads(content, _Header, source))
 
 
@@ -115,7 +115,7 @@ class Models:
     shared: Model
     households: Mapping[str, HouseholdModel] = field(default_factory=dict)
 
-    def of_task(self, task: TaskName) -> "Models":
+    def of_task(self, task: TaskName) -> Models:
         if self.shared.spec.task != task:
             raise SettingsError(f"That model was trained to {self.shared.spec.task}. Train one with --task {task}.")
         return self
@@ -136,7 +136,7 @@ class Models:
                 path.unlink()
 
     @classmethod
-    def load(cls, path: "Models | str | PathLike[str]") -> "Models":
+    def load(cls, path: Models | str | PathLike[str]) -> Models:
         """Open a model folder, one exported file, or `starter`, the model that comes with the package."""
         if isinstance(path, Models):
             return path

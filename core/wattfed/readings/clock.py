@@ -16,8 +16,8 @@ def as_times(seconds: Seconds) -> pl.Series:
 
 def week_of(dates: NDArray[np.integer]) -> NDArray[np.integer]:
     """Returns each date's week number, with weeks starting on Monday. `dates` are days since Thursday 1970-01-01."""
-    return (dates + 3) // 7
+    return np.asarray((dates + 3) // 7)
 
 
 def is_weekend(dates: NDArray[np.integer]) -> NDArray[np.bool_]:
-    return (dates + 3) % 7 >= 5
+    return np.asarray((dates + 3) % 7 >= 5)

@@ -29,7 +29,7 @@ class Readings:
         self._load, self._weather = load, weather
 
     @classmethod
-    def of(cls, homes: Iterable[Home]) -> "Readings":
+    def of(cls, homes: Iterable[Home]) -> Readings:
         by_id = {home.id: home for home in homes}
         return cls({id_: home.household for id_, home in by_id.items()}, lambda id_: (by_id[id_].table, []))
 
@@ -45,7 +45,7 @@ class Readings:
     def __iter__(self) -> Iterator[Home]:
         return (self[household] for household in self.households)
 
-    def before(self, time: datetime) -> "Readings":
+    def before(self, time: datetime) -> Readings:
         """Returns the readings before `time`. Households whose readings begin later are left out."""
 
         def load(household: str) -> CheckedTable:
@@ -54,7 +54,7 @@ class Readings:
 
         return Readings({id_: each for id_, each in self.households.items() if len(load(id_)[0])}, load, self._weather)
 
-    def only(self, households: Iterable[str]) -> "Readings":
+    def only(self, households: Iterable[str]) -> Readings:
         return Readings({id_: self.households[id_] for id_ in households}, self._load, self._weather)
 
     def save(self, folder: str | PathLike[str]) -> None:

@@ -27,7 +27,7 @@ class FileReader(BaseModel, frozen=True):
         layout = Layout(date_order=given.date_order) if generation else given
         return open_meter_file(path, layout, self.household, self._zone_of, generation=generation)
 
-    def agrees_with(self, other: "FileReader", household: str) -> bool:
+    def agrees_with(self, other: FileReader, household: str) -> bool:
         """Returns whether both readers would read the same rows of this household from any file."""
         return self._options_for(household) == other._options_for(household)
 

@@ -30,7 +30,7 @@ class Weather:
     diffuse: Series
 
     @classmethod
-    def of(cls, latitude: float, temperature_c: Series, direct_kw: Series, diffuse_kw: Series) -> "Weather":
+    def of(cls, latitude: float, temperature_c: Series, direct_kw: Series, diffuse_kw: Series) -> Weather:
         """Takes one year from 1 January, on the place's standard time."""
         noon_h = np.average(HOURS, weights=(direct_kw + diffuse_kw).sum(axis=0))
         height = sun_height(latitude, declination(_YEAR), (HOURS - noon_h) * np.pi / 12)
@@ -41,7 +41,7 @@ class Weather:
             of_day = (real * high).sum(1, keepdims=True) / (clear * high).sum(1, keepdims=True)
             return np.asarray(np.where(high, real / clear.clip(min=1e-3), of_day).clip(0, 5))
 
-        direct, diffuse = map(share, (direct_kw, diffuse_kw), clear_sky(height))
+        direct, diffuse = map(share, (direct_kw, diffuse_kw), clear_sky(height), strict=True)
         return cls(
             temperature_c - rolling_mean(temperature_c.mean(1, keepdims=True), 15), direct.clip(0, 1.15), diffuse
         )

@@ -10,7 +10,9 @@ from wattfed.simulation.patterns import between, cycled, drift, lagged, log_unif
 
 def _habits(rng: Generator, days: int) -> Series:
     """Returns each day's factor for sunshine, wind, guests and moods."""
-    return np.exp(rng.uniform(0.05, 0.25) * drift(rng, days, 1) + rng.uniform(0, 0.2) * drift(rng, days, 14))
+    return np.asarray(
+        np.exp(rng.uniform(0.05, 0.25) * drift(rng, days, 1) + rng.uniform(0, 0.2) * drift(rng, days, 14))
+    )
 
 
 def _heat_demand_kw(rng: Generator, climate: Climate, dates: Series, loss_kw_per_c: float, setback: float) -> Series:
@@ -71,7 +73,7 @@ def _felt_c(rng: Generator, climate: Climate) -> Series:
 
 def central_cooling(rng: Generator, climate: Climate, dates: Series, size: float) -> Series:
     """Returns the use of an air conditioner that a thermostat controls."""
-    away = between(rng, dates, rng.choice([8, 23]), rng.uniform(6, 10)) * rng.choice([0, rng.uniform(1, 5)])
+    away = between(rng, dates, rng.choice([8.0, 23.0]), rng.uniform(6, 10)) * rng.choice([0, rng.uniform(1, 5)])
     degrees = _felt_c(rng, climate) - rng.uniform(18, 24) - max(climate.summer_c - 26, 0) / 2 - away
     slope = max(size, 0.4) * log_uniform(rng, 0.08, 0.4)
     return cycled(rng, slope * degrees.clip(min=0) * _habits(rng, len(dates)), slope * rng.uniform(8, 18))

@@ -137,5 +137,5 @@ def _adapt(rng: Generator, used: dict[str, Series], climate: Climate) -> None:
         power_kw, hours = rng.uniform(0.6, 2), rng.uniform(3, 9) + 1.5 * drift(rng, days, 90).round()
         used[OTHER] = used[OTHER] + on_timer(power_kw * hours.clip(min=0), power_kw, rng.uniform(0, 24))
     if rng.random() < _SAUNA:
-        daily_kwh = (rng.random((days, 1)) < rng.uniform(0.1, 0.4)) * rng.uniform(5, 10, (days, 1))
-        used[OTHER] = used[OTHER] + on_timer(daily_kwh, rng.uniform(4, 7), rng.normal(18.5, 1.2, (days, 1)))
+        sauna_kwh = (rng.random((days, 1)) < rng.uniform(0.1, 0.4)) * rng.uniform(5, 10, (days, 1))
+        used[OTHER] = used[OTHER] + on_timer(sauna_kwh, rng.uniform(4, 7), rng.normal(18.5, 1.2, (days, 1)))

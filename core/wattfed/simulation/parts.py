@@ -26,7 +26,7 @@ class Parts:
     weather: Sequence[Weather]
 
     @classmethod
-    def of(cls, homes: Iterable[Home], drivers: Sequence[Days], weather: Sequence[Weather]) -> "Parts":
+    def of(cls, homes: Iterable[Home], drivers: Sequence[Days], weather: Sequence[Weather]) -> Parts:
         homes = list(homes)
         appliances = tuple(sorted({name for home in homes for name in home.appliances}))
         days = [days_of(hourly(home), appliances) for home in homes]

@@ -1,7 +1,6 @@
 """This module has the random patterns and schedules that the simulated appliances share. Grids are (days, 24)."""
 
 from collections.abc import Sequence
-from typing import TypeVar
 
 import numpy as np
 from numpy.random import Generator
@@ -10,10 +9,9 @@ from wattfed.disaggregation.rolling import Series
 from wattfed.readings.clock import is_weekend
 
 HOURS = np.arange(24)
-Item = TypeVar("Item")
 
 
-def one_of(rng: Generator, items: Sequence[Item]) -> Item:
+def one_of[Item](rng: Generator, items: Sequence[Item]) -> Item:
     return items[int(rng.integers(len(items)))]
 
 

@@ -72,6 +72,6 @@ def _card(simulator: Simulator, recipe: Recipe, source: str) -> ModelCard:
     """Returns a card with the range of loads and daily temperatures in a sample of the simulated homes."""
     rng = np.random.default_rng(recipe.seed)
     homes = [simulator.home(rng, elsewhere=bool(number % 2)).days for number in range(HOMES_FOR_CARD)]
-    loads = np.nanquantile([np.nansum(h.load_kwh) / max(np.isfinite(h.load_kwh).sum(), 1) for h in homes], [0, 1])
+    loads = np.nanquantile([np.nansum(h.load_kwh) / np.isfinite(h.load_kwh).sum().clip(min=1) for h in homes], [0, 1])
     days_c = np.nanquantile(np.concatenate([home.temperature_c.mean(axis=1) for home in homes]), [0.0002, 0.9998])
     return ModelCard(source=source, mean_load_kw=loads.round(2).tolist(), day_temperature_c=days_c.round().tolist())

@@ -16,7 +16,7 @@ from wattfed.disaggregation.features import Features
 from wattfed.disaggregation.ownership import QUESTIONS, OwnershipNetwork
 from wattfed.disaggregation.solar import SolarNetwork
 from wattfed.disaggregation.solar_features import size_kwh, solar_features
-from wattfed.disaggregation.stages import Loaded, known_share
+from wattfed.disaggregation.stages import Stage, known_share
 from wattfed.disaggregation.training.fitting import jittered
 from wattfed.federation.learner import LocalWork, seed_from
 from wattfed.learning.loop import fit
@@ -32,7 +32,7 @@ Examples = Callable[[Simulator, Generator], Iterator[Sequence[Grid]]]
 """An `Examples` simulates one home, and yields examples from it."""
 
 
-def _trained(
+def _trained[Loaded: Stage](
     kind: type[Loaded],
     examples: Examples,
     loss: Callable[..., Tensor],

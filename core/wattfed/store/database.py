@@ -78,7 +78,7 @@ class Database:
     def translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except (sa.exc.IntegrityError, sa.exc.ProgrammingError, sa.exc.DataError):
+        except sa.exc.IntegrityError, sa.exc.ProgrammingError, sa.exc.DataError:
             raise
         except sa.exc.DBAPIError as error:
             cause = str(error.orig).splitlines()[0]
@@ -90,7 +90,7 @@ class Database:
             if connection.dialect.name == "sqlite" and connection.scalar(sa.text("PRAGMA wal_checkpoint(TRUNCATE)")):
                 raise DatabaseError("What was erased is still in the database's log, which a long reader holds open.")
 
-    def migrate(self) -> "Database":
+    def migrate(self) -> Database:
         """Brings the schema up to date. Services that start together take turns."""
         with self.read() as connection:
             if _revision(connection) == REVISION:

@@ -48,7 +48,7 @@ class Signals:
             self.poll_s = 3.0
 
     @contextmanager
-    def _reachable(self) -> Iterator["Redis | None"]:
+    def _reachable(self) -> Iterator[Redis | None]:
         """Yields the client or None. A Redis error is logged, ends the block, and pauses Redis use so nothing waits."""
         if self._redis is None or time.monotonic() < self._retry_at:
             yield None

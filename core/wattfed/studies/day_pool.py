@@ -95,7 +95,7 @@ class DayPool:
             name = client_name(client)
             return Home(Household(id=name, agent=name, timezone="UTC"), without_empty_columns(table))
 
-        return Readings.of(map(home, np.unique(clients[~self.tested])))
+        return Readings.of(map(home, np.unique(clients[~self.tested]).tolist()))
 
     def as_homes(self, numbers: Iterable[int]) -> Readings:
         """Returns the households at these indexes, without the appliance readings of their test days."""

@@ -33,7 +33,7 @@ class _Bench:
     size: StudySize
 
     @classmethod
-    def of(cls, study: StudyFolder, size: StudySize) -> "_Bench":
+    def of(cls, study: StudyFolder, size: StudySize) -> _Bench:
         return cls(lru_cache(1)(partial(DayPool, study.readings)), size)
 
     def paper(self, seed: int, **changes: object) -> RunSettings:
@@ -68,7 +68,7 @@ def _by_appliance(pool: DayPool, tested_kwh: Grid) -> Rows:
 def _by_client(pool: DayPool, clients: Clients, estimates: Callable[[int, Mask], Grid]) -> Rows:
     """Returns each client's scores and their mean. `estimates` takes a client and the mask of its test days."""
     rows: Rows = []
-    for client in np.unique(clients[pool.tested]):
+    for client in np.unique(clients[pool.tested]).tolist():
         days = pool.tested & (clients == client)
         figures = pool.scored(estimates(client, days), days).pooled
         rows.append({"client": client_name(client)} | figures.model_dump(include=set(FIGURES)))

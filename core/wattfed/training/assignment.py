@@ -131,7 +131,8 @@ def weekly_profile(homes: Iterable[Home]) -> list[float]:
     for home in map(hourly, homes):
         known = home.table["total_kwh"].is_not_null().to_numpy()
         hours = calendar_of(home).clock_hours[known] % 168
-        sums += [np.bincount(hours, home.table["total_kwh"].drop_nulls(), 168), np.bincount(hours, minlength=168)]
+        sums[0] += np.bincount(hours, home.table["total_kwh"].drop_nulls(), 168)
+        sums[1] += np.bincount(hours, minlength=168)
     return list(np.where(sums[1] > 0, sums[0] / sums[1].clip(min=1), sums[0].sum() / sums[1].sum()))
 
 

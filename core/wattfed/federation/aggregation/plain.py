@@ -27,7 +27,7 @@ class PlainAggregation:
     ) -> tuple[Encoded, Encoded | None]:
         return encode_all(self.codec, vectors, residual)
 
-    def aggregator(self, setup: RoundSetup) -> "PlainAggregator":
+    def aggregator(self, setup: RoundSetup) -> PlainAggregator:
         return PlainAggregator(self.codec, setup)
 
 
@@ -110,7 +110,7 @@ class PlainAggregator:
         if self._setup.sketch_seed is not None:
             self._sketches[agent] = sketch(np.concatenate([piece for _, piece in vectors[0]]), self._setup.sketch_seed)
         self._weights[update.cluster] += weight
-        self._norms.append(list(map(min, norms, limits)))
+        self._norms.append(list(map(min, norms, limits, strict=True)))
         self._results[agent] = AgentResult(samples=samples, scores=update.scores, problem="; ".join(problems) or None)
 
 

@@ -52,7 +52,7 @@ class Layout(BaseModel, frozen=True, extra="forbid"):
     def load(cls, path: Path) -> Self:
         return from_toml(cls, path, lambda given: {"name": path.name} | given)
 
-    def under(self, other: "Layout") -> "Layout":
+    def under(self, other: Layout) -> Layout:
         """Returns a copy in which the fields that `other` sets override this layout's."""
         return self.model_copy(update={name: getattr(other, name) for name in other.model_fields_set})
 

@@ -40,7 +40,7 @@ class Sheet:
     """These are the rows above the headings."""
 
     @classmethod
-    def of(cls, path: Path, table: pl.DataFrame, row_word: str) -> "Sheet":
+    def of(cls, path: Path, table: pl.DataFrame, row_word: str) -> Sheet:
         return cls(path, {name: name for name in table.columns}, table.lazy().with_row_index(LINE, 1), row_word)
 
     @property
