@@ -87,6 +87,10 @@ def agent(
     train: Annotated[
         bool | None, Option(help="Take part in training. Results come either way.  [default: yes]")
     ] = None,
+    allow_unmasked: Annotated[
+        bool | None,
+        Option("--allow-unmasked", help="Train without a cohort. The coordinator may then see its updates."),
+    ] = None,
     declare: Annotated[
         list[str] | None, Option(metavar="COLUMN", help="Tell the coordinator this attribute, to cluster by.")
     ] = None,

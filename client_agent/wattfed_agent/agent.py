@@ -43,6 +43,8 @@ class Agent:
         self.homes, self.results = Homes(settings, default_id, client), Results(settings.dir)
         self._sinks: list[Sink] = [HomeAssistantSink(client, self.homes, self.results)] if client else []
         self._stale = self.homes.ids
+        self._has_no_model = False
+        """This is set while the coordinator is known to have no active disaggregation run."""
         self.participant = None
         if coordinator is None:
             log.info(
@@ -60,7 +62,7 @@ class Agent:
     def run(self) -> None:
         participant, refresh_at = self.participant, 0.0
         if participant:
-            participant.coordinator.subscribe(participant.subscription())
+            participant.coordinator.subscribe(participant.subscription(), participant.resend)
         while True:
             try:
                 wait_s = max(refresh_at - time.monotonic(), 0)
@@ -73,7 +75,8 @@ class Agent:
                         self._handle(participant, event)
                         refresh_at = 0 if isinstance(event, Connected) else refresh_at
                 if time.monotonic() >= refresh_at and (participant is None or participant.coordinator.events.empty()):
-                    wait_s = self._settings.poll_s if self.refresh() else min(_RETRY_S, self._settings.poll_s)
+                    is_done = self.refresh(interruptible=True)
+                    wait_s = self._settings.poll_s if is_done else min(_RETRY_S, self._settings.poll_s)
                     refresh_at = time.monotonic() + wait_s
             except (StateError, ReadingsError) as error:
                 log.error("work not saved; it will be tried again", reason=str(error))
@@ -88,6 +91,9 @@ class Agent:
         if isinstance(event, Connected):
             log.info("connected")
             self._api.resync()
+            self._has_no_model = "disaggregate" not in event.active_tasks
+            if self._uses_starter:
+                self._stale = self.homes.ids
         else:
             participant.handle(event)
 
@@ -99,18 +105,19 @@ class Agent:
             self._load_readings(skip_wait=True)
 
     def _load_readings(self, *, skip_wait: bool) -> None:
-        could_train = list(map(bool, self.homes.samples.values()))
         if self.homes.purge() and self.participant:
             self.participant.reload()
         self._stale |= self.homes.refresh(skip_wait=skip_wait)
-        if self.participant and list(map(bool, self.homes.samples.values())) != could_train:
-            self.participant.coordinator.reconnect(self.participant.subscription())
+        if self.participant:
+            self.participant.redeclare()
 
-    def refresh(self, *, skip_wait: bool = False) -> bool:
+    def refresh(self, *, skip_wait: bool = False, interruptible: bool = False) -> bool:
         """Loads new readings, updates the results, and sends them. Returns whether all of them could be sent."""
         self._load_readings(skip_wait=skip_wait)
         self._stale &= self.homes.ids
         for id_ in sorted(self._stale):
+            if interruptible and self.participant and not self.participant.coordinator.events.empty():
+                return False
             months: set[str] = set()
             with self.homes.logging_errors(id_):
                 months = self._update_results(id_)
@@ -121,9 +128,9 @@ class Agent:
 
     def _update_results(self, id_: str) -> set[str]:
         """Bring one home's breakdown and forecast up to date, and return the months that changed."""
-        stores = {task: each.store for task, each in self.participant.trainers.items()} if self.participant else {}
+        stores = self.participant.stores if self.participant else {}
         breakdowns, forecasts = (stores[task].active if stores else None for task in ("disaggregate", "forecast"))
-        by_starter = not stores or (self._settings.home_assistant and not stores["disaggregate"].ever_active)
+        by_starter = self._uses_starter
         if not (breakdowns or forecasts or by_starter) or not self.homes.households.get(id_).timezone:
             return set()
         home = self.homes.home(id_)
@@ -141,6 +148,17 @@ class Agent:
         if months and not stores:
             log.info("breakdown up to date", household=id_)
         return months
+
+    @property
+    def _uses_starter(self) -> bool:
+        """Returns whether the starter model stands in until a run is active. An agent that can train alone waits."""
+        if self.participant is None:
+            return True
+        if self.participant.stores["disaggregate"].ever_active:
+            return False
+        trainers = self.participant.coordinator.subscription.trainers
+        trains_alone = "disaggregate" in trainers and trainers["disaggregate"].samples > 0
+        return bool(self._settings.home_assistant) or (self._has_no_model and not trains_alone)
 
     @cached_property
     def _starter(self) -> Models:

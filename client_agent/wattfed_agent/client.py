@@ -4,8 +4,9 @@ import hmac
 import secrets
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
 from queue import SimpleQueue
@@ -39,8 +40,12 @@ class _Identity(BaseModel):
     agent: str = ""
 
 
+@dataclass(frozen=True)
 class Connected:
     """This event signals that the coordinator has accepted the agent's connection or reconnection."""
+
+    active_tasks: list[str]
+    """These tasks have an active run."""
 
 
 Event = pb.RoundInstruction | Connected | UnauthenticatedError
@@ -73,7 +78,7 @@ class CoordinatorClient:
         self._closed = threading.Event()
         self._connected_flag = folder / "connected"
         self._flag_connected(False)
-        self._subscription = pb.SubscribeRequest()
+        self.subscription = pb.SubscribeRequest()
         self._held: dict[TaskName, tuple[bytes, Weights]] = {}
         self.events: SimpleQueue[Event] = SimpleQueue()
         self.cancelled: set[str] = set()
@@ -98,14 +103,18 @@ class CoordinatorClient:
             self._identity.save(_Identity(key=self._stored.key, invitation=self.invitation, agent=agent))
         return agent
 
-    def subscribe(self, subscription: pb.SubscribeRequest) -> None:
-        """Keeps the instruction stream open in a background thread, and puts what arrives into `events`."""
-        self._subscription = subscription
-        threading.Thread(target=self._listen, name="subscribe", daemon=True).start()
+    def subscribe(
+        self,
+        subscription: pb.SubscribeRequest,
+        handled_at_once: Callable[[pb.RoundInstruction], bool] = lambda _: False,
+    ) -> None:
+        """Keeps the instruction stream open in a thread. What that thread cannot handle at once goes into `events`."""
+        self.subscription = subscription
+        threading.Thread(target=self._listen, args=(handled_at_once,), name="subscribe", daemon=True).start()
 
     def reconnect(self, subscription: pb.SubscribeRequest) -> None:
         """Reopens the stream, so that the coordinator resends every instruction that has no result yet."""
-        self._subscription = subscription
+        self.subscription = subscription
         if self._stream:
             self._stream.cancel()
 
@@ -113,21 +122,24 @@ class CoordinatorClient:
         self._closed.set()
         self._channel.close()
 
-    def _listen(self) -> None:
+    def _listen(self, handled_at_once: Callable[[pb.RoundInstruction], bool]) -> None:
         reported = None
         while not self._closed.is_set():
             try:
-                self._stream = instructions = self._stub.Subscribe(self._subscription, metadata=self._metadata)
-                if any(key == "agent-admitted" for key, _ in instructions.initial_metadata() or ()):
+                self._stream = instructions = self._stub.Subscribe(self.subscription, metadata=self._metadata)
+                if "agent-admitted" in (
+                    headers := {key: str(value) for key, value in instructions.initial_metadata() or ()}
+                ):
                     reported = None
                     self._flag_connected(True)
-                    self.events.put(Connected())
+                    self.events.put(Connected(headers.get("active-tasks", "").split(",")))
                 for instruction in instructions:
                     if instruction.action == pb.ACTION_CANCEL:
                         self.cancelled.add(instruction.run)
                     else:
                         self.cancelled.discard(instruction.run)  # A restored backup may have it running again.
-                        self.events.put(instruction)
+                        if not handled_at_once(instruction):
+                            self.events.put(instruction)
             except grpc.RpcError as error:
                 if error.code() == grpc.StatusCode.UNAUTHENTICATED:
                     self.events.put(RevokedError(f"{error.details()} Join again with a new invitation."))
@@ -165,11 +177,8 @@ class CoordinatorClient:
         return shared
 
     def submit(self, instruction: pb.RoundInstruction, report: pb.Report, payload: Encoded | None = None) -> None:
-        report.run, report.round, report.update_bytes = (
-            instruction.run,
-            instruction.round,
-            0 if payload is None else len(payload),
-        )
+        report.run, report.round, report.attempt = instruction.run, instruction.round, instruction.attempt
+        report.update_bytes = 0 if payload is None else len(payload)
 
         def parts() -> Iterator[pb.SubmitRequest]:
             yield pb.SubmitRequest(report=report)

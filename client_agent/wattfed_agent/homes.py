@@ -64,6 +64,9 @@ class Homes:
     def trainable(self, task: TaskName) -> Readings:
         return self._readings(id_ for id_ in self.ids if id_ in self._samples and self._samples[id_][task])
 
+    def trainable_count(self, task: TaskName) -> int:
+        return sum(bool(home[task]) for home in self._samples.values())
+
     def _readings(self, ids: Iterable[str]) -> Readings:
         households = {id_: self.households.get(id_) for id_ in ids}
         return Readings(households, lambda id_: (self.store.table(id_), []), self._weather.weather_of)

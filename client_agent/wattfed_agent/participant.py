@@ -1,7 +1,8 @@
 """This module carries out the coordinator's instructions and submits the results."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
+from contextlib import suppress
+from functools import lru_cache
 
 import grpc
 import structlog
@@ -9,7 +10,7 @@ from pydantic import ValidationError
 
 from wattfed.config.spec import TrainingSpec
 from wattfed.contracts.v2 import coordinator_pb2 as pb
-from wattfed.errors import ReadingsError, SettingsError, StateError, explain
+from wattfed.errors import ReadingsError, SettingsError, StateError, WattfedError, explain
 from wattfed.names.tasks import TASK_NAMES
 from wattfed.progress import CancelledError, cancellable
 from wattfed.training.assignment import declared
@@ -17,8 +18,10 @@ from wattfed.training.evaluation import Evaluation
 from wattfed_agent.client import CoordinatorClient
 from wattfed_agent.homes import Homes
 from wattfed_agent.limits import DeclinedError
+from wattfed_agent.membership import RefusalError
+from wattfed_agent.responder import Responder
 from wattfed_agent.settings import AgentSettings
-from wattfed_agent.trainer import Trainer
+from wattfed_agent.storage.privacy_ledger import PrivacyLedger
 
 log = structlog.get_logger()
 _parsed = lru_cache(8)(TrainingSpec.model_validate_json)
@@ -32,31 +35,64 @@ class Participant:
         self._settings, self.coordinator, self._homes, self._refresh = settings, coordinator, homes, refresh
         self.name = coordinator.enroll()
         self._last_run: dict[str, str] = {}
+        self._ledger = PrivacyLedger(settings.dir)
         self.reload()
 
     def reload(self) -> None:
-        self.trainers = {task: Trainer(task, self.name, self._homes, self._settings) for task in TASK_NAMES}
+        self.responders = {
+            task: Responder(task, self.name, self._homes, self._settings, self.coordinator, self._ledger)
+            for task in TASK_NAMES
+        }
+        self.stores = {task: responder.trainer.store for task, responder in self.responders.items()}
+        self.subscription()
 
     def evaluations(self, household: str) -> list[Evaluation]:
-        records = (active.record for trainer in self.trainers.values() if (active := trainer.store.active))
+        records = (store.active.record for store in self.stores.values() if store.active)
         return [record.evaluations[household] for record in records if household in record.evaluations]
 
     def subscription(self) -> pb.SubscribeRequest:
-        if not self._settings.train:
-            return pb.SubscribeRequest()
-        households = list(map(self._homes.households.get, self._homes.ids))
+        """Decides anew which tasks the agent trains and whether it is exempt, and returns that for the coordinator."""
+        trainers = {str(task): own for task, each in self.responders.items() if (own := each.declaration())}
+        households = (
+            list(map(self._homes.households.get, self._homes.ids)) if self._settings.declare and trainers else []
+        )
         attributes = {name: value for name in self._settings.declare if (value := declared(households, name))}
-        samples = {str(task): count for task, count in self._homes.samples.items()}
-        return pb.SubscribeRequest(samples=samples, attributes=attributes)
+        return pb.SubscribeRequest(trainers=trainers, attributes=attributes)
+
+    def redeclare(self) -> None:
+        """Connects again if the tasks that the agent trains, or its exemption, are no longer what it declared."""
+
+        def roles(request: pb.SubscribeRequest) -> dict[str, bool]:
+            return {task: trainer.samples > 0 for task, trainer in request.trainers.items()}
+
+        if roles(now := self.subscription()) != roles(self.coordinator.subscription):
+            self.coordinator.reconnect(now)
+
+    def resend(self, instruction: pb.RoundInstruction) -> bool:
+        """Sends a stored payload again if the instruction asks for one, without waiting for other work to end."""
+        if instruction.action not in {pb.ACTION_TRAIN, pb.ACTION_EVALUATE} or not self._settings.train:
+            return False
+        with suppress(WattfedError, grpc.RpcError):  # The main thread then gets the instruction, and reports the error.
+            spec = _spec_of(instruction)
+            if self.responders[spec.task].resend(instruction, spec):
+                _log_sent(instruction)
+                return True
+        return False
 
     def handle(self, instruction: pb.RoundInstruction) -> None:
-        trainer = None
+        if instruction.action == pb.ACTION_WAIT:
+            log.warning("not training in this run", run=instruction.run, reason=instruction.notice)
+            return
+        responder = None
         try:
             try:
                 spec = _spec_of(instruction)
-                trainer = self.trainers[spec.task]
+                responder = self.responders[spec.task]
                 with cancellable(lambda: instruction.run in self.coordinator.cancelled):
                     self._carry_out(instruction, spec)
+            except RefusalError as error:
+                log.warning("instruction refused", run=instruction.run, round=instruction.round, reason=str(error))
+                self.coordinator.submit(instruction, pb.Report(refused=str(error), next_serial=error.next_serial))
             except (DeclinedError, SettingsError) as error:
                 log.warning("run declined", run=instruction.run, reason=str(error))
                 self.coordinator.submit(instruction, pb.Report(declined=str(error)))
@@ -71,37 +107,35 @@ class Participant:
             log.warning(
                 "instruction not completed", run=instruction.run, round=instruction.round, reason=error.details()
             )
-            if trainer and error.code() == grpc.StatusCode.INVALID_ARGUMENT:
-                trainer.forget()
+            if responder and error.code() == grpc.StatusCode.INVALID_ARGUMENT:
+                responder.forget()
             elif error.code() != grpc.StatusCode.FAILED_PRECONDITION:
                 self.coordinator.reconnect(self.subscription())
 
     def _carry_out(self, instruction: pb.RoundInstruction, spec: TrainingSpec) -> None:
-        if instruction.action != pb.ACTION_ADOPT and not self._settings.train:
-            raise DeclinedError("it was started with --no-train")
-        if instruction.action == pb.ACTION_TRAIN and self._last_run.get(spec.task) != instruction.run:
-            self._last_run[spec.task] = instruction.run
-            self._refresh(False)
-        trainer, fetch = self.trainers[spec.task], partial(self.coordinator.fetch, instruction, spec)
-        if instruction.action == pb.ACTION_TRAIN:
-            if (update := trainer.train(instruction, spec, fetch)) is None:
-                self.coordinator.submit(instruction, pb.Report())
-                return
-            report = pb.Report(samples=update.samples, scores=pb.Scores(**update.scores), cluster=update.cluster)
-            self.coordinator.submit(instruction, report, update.payload)
-            log.info("update sent", run=instruction.run, round=instruction.round)
-            return
-        if instruction.action == pb.ACTION_EVALUATE:
-            record, comparison = trainer.evaluate(instruction, spec, fetch)
-        else:
-            (record, changed), comparison = trainer.adopt(instruction, spec, fetch), None
-            if changed:
+        if instruction.action == pb.ACTION_ADOPT:
+            if self.responders[spec.task].adopt(instruction, spec):
                 self._refresh(True)
                 log.info("model adopted", run=instruction.run)
-        report = pb.Report(samples=record.samples, scores=pb.Scores(**record.scores))
-        if comparison:
-            report.comparison.CopyFrom(pb.Comparison(**vars(comparison)))
-        self.coordinator.submit(instruction, report if self._settings.train else pb.Report())
+            self.coordinator.submit(instruction, pb.Report())
+            return
+        if not self._settings.train:
+            raise DeclinedError("it was started with --no-train")
+        if instruction.action != pb.ACTION_EVALUATE and self._last_run.get(spec.task) != instruction.run:
+            self._last_run[spec.task] = instruction.run
+            self._refresh(False)
+        if instruction.action == pb.ACTION_COUNT:
+            try:
+                self.responders[spec.task].count(instruction, spec)
+            finally:
+                self.coordinator.subscription = self.subscription()  # The next connection declares the new cohort.
+        elif self.responders[spec.task].answer(instruction, spec):
+            _log_sent(instruction)
+
+
+def _log_sent(instruction: pb.RoundInstruction) -> None:
+    what = "update sent" if instruction.action == pb.ACTION_TRAIN else "scores sent"
+    log.info(what, run=instruction.run, round=instruction.round, masked_with=len(instruction.group) - 1)
 
 
 def _spec_of(instruction: pb.RoundInstruction) -> TrainingSpec:

@@ -10,7 +10,7 @@ import polars as pl
 
 from wattfed.contracts.publishing import all_resolutions
 from wattfed.disaggregation.disaggregator import Disaggregator
-from wattfed.models.model import STARTER, Models
+from wattfed.models.model import Models
 from wattfed.names.sharing import Share, shared_resolutions
 from wattfed.readings.home import Home, until_last_reading
 from wattfed.readings.intervals import hourly
@@ -50,8 +50,6 @@ class Results:
         run = str(models.shared.run)
         job = BreakdownJob(finished_months(hours, now), run, recompute_id, partial(self._periods, models))
         own, months = self._own.update(hours, job, self._own.get(home.id), removed_days)
-        if run == STARTER:  # The starter model's figures belong to no run, and are never published.
-            return months
         if share == "day" or share == "month":
             old = self._shared.get(home.id)
             view = shareable_hours(hours, share, _known_hours(old, home.timezone), now)
@@ -81,7 +79,6 @@ class Results:
             in_progress = (pl.col("resolution") == "month") & ~pl.col("month").is_in(list(finished))
             table = table.filter(
                 pl.col("resolution").is_in(shared_resolutions(share)),
-                pl.col("run") != STARTER,
                 ~in_progress | (share == "hour"),
             )
         return PublishableBreakdown(table, own.inputs.keys() | own.withdrawn)

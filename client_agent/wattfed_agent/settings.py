@@ -27,6 +27,8 @@ class AgentSettings(ServiceSettings, ReadOptions):
     """Sets how much detail is published. If it is omitted, nothing is published and nothing published is erased."""
     train: bool = True
     """Takes part in training. Turn it off to get results without training."""
+    allow_unmasked: bool = False
+    """Lets the coordinator see this agent's own updates and scores, so that it can train without a cohort."""
     max_training_mb: int = Field(1000, ge=1)
     """The agent declines a run that needs more memory than this to train."""
     max_round_epochs: int = Field(100, ge=1)

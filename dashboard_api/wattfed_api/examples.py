@@ -39,7 +39,14 @@ EXAMPLES: dict[str, Any] = {
     | {"resolution": "day", "month": "2025-07", "starts": [1751324400], "hours_covered": [24]}
     | {"total_kwh": [9.8], "load_kwh": [9.8], "appliances": {"water_heating": [3.6], "other": [6.2]}},
     "Period": _PERIOD,
-    "RoundRecord": {"number": 7, "coins": "LLA", "epochs": 2, "agents": _ANSWERS, "scores": {"eacc": 0.74}}
+    "RoundRecord": {
+        "number": 7,
+        "coins": "LLA",
+        "epochs": 2,
+        "masked": True,
+        "agents": _ANSWERS,
+        "scores": {"eacc": 0.74},
+    }
     | {"bytes_down": 41_200, "bytes_up": 41_200, "duration_s": 3.9},
     "Run": {"id": _RUN, "number": 1, "task": "disaggregate", "state": "running", "active": False, "detail": None}
     | {"rounds": 7, "epochs": 9, "settings": _SETTINGS, "trained_at": None, "ended_at": None}

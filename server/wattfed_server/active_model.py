@@ -43,4 +43,6 @@ class ActiveModel:
             self.open_round = OpenRound.of(run.id, checkpoint[0].spec, checkpoint[1], pb.ACTION_ADOPT)
             self.open_round.common.recompute_id = run.recompute_id or ""
             self._registry.open(self.open_round)
+            self._registry.send(self.open_round, self._registry.sessions)
+            self._registry.active_tasks.add(self._task)
             log.info("model active", run=run.id)

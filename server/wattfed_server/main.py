@@ -20,8 +20,9 @@ from wattfed.store import agents
 from wattfed.store.database import Database, DatabaseError
 from wattfed.store.signals import Signals
 from wattfed_server.certificates import Certificates
-from wattfed_server.registry import AgentRegistry
-from wattfed_server.run_driver import POLL_S, RunDriver
+from wattfed_server.collector import POLL_S
+from wattfed_server.registry import ABSENCE_S, AgentRegistry
+from wattfed_server.run_driver import RunDriver
 from wattfed_server.servicer import Servicer, VersionMismatchHandler
 from wattfed_server.settings import ServerSettings, address
 from wattfed_server.writer import DatabaseWriter
@@ -77,9 +78,11 @@ async def _serve(settings: ServerSettings, database: Database, writer: DatabaseW
         server.add_secure_port(listening, certificates.credentials())
     except RuntimeError as error:
         raise SettingsError(f"Cannot listen on {listening}. If it is in use, pass another --grpc-port.") from error
+    drivers = [RunDriver(task, registry, writer, signals) for task in TASK_NAMES]
+    for driver in drivers:
+        await driver.active.refresh()
     await server.start()
     log.info("coordinator listening", address=listening)
-    drivers = [RunDriver(task, registry, writer, signals) for task in TASK_NAMES]
 
     def announce() -> None:
         for driver in drivers:
@@ -106,18 +109,18 @@ async def _sync_with_database(
 ) -> None:
     """Copies revocations and active runs from the database to the registry, and records which agents are connected."""
     recorded: set[str] | None = None
-    recorded_at = 0.0
+    recorded_at, long_away = time.monotonic(), set[str]()
     while True:
-        registry.revoked = await writer(agents.revoked)
-        registry.disconnect(registry.revoked)
+        registry.set_gone(await writer(agents.revoked), long_away)
         # An agent whose stream ends connects again, and then compares its households with the server's.
         registry.disconnect(await writer(agents.take_resync_requests))
         for driver in drivers:
             await driver.active.refresh()
         await asyncio.to_thread(signals.set_present, list(registry.sessions))
         if recorded != registry.sessions.keys() or time.monotonic() - recorded_at > agents.HEARTBEAT.total_seconds():
-            recorded, recorded_at = set(registry.sessions), time.monotonic()
-            await writer(agents.record_presence, recorded)
+            recorded, before, recorded_at = set(registry.sessions), recorded_at, time.monotonic()
+            await writer(agents.record_presence, recorded, recorded_at - before)
+            long_away = await writer(agents.away_for, ABSENCE_S)
         if late := dict.fromkeys(registry.late, "dropped: it came after its round had closed"):
             registry.late.clear()
             await writer(agents.record_updates, late)

@@ -7,8 +7,10 @@ from itertools import chain
 from wattfed.config.spec import TrainingSpec
 from wattfed.contracts import wire
 from wattfed.contracts.v2 import coordinator_pb2 as pb
+from wattfed.federation.aggregation import Update
 from wattfed.federation.delta_log import DeltaLog
-from wattfed.federation.learner import Comparison, Weights
+from wattfed.federation.group_sums import GroupSums
+from wattfed.federation.learner import Weights
 from wattfed.federation.records import AgentResult
 from wattfed.federation.rounds import Round
 from wattfed.federation.state import RunState
@@ -16,19 +18,21 @@ from wattfed.federation.state import RunState
 
 @dataclass
 class OpenRound:
-    """An `OpenRound` holds a shared model and an instruction to train it, evaluate it, or adopt it."""
+    """An `OpenRound` holds a shared model and an instruction to count, train, evaluate or adopt."""
 
     common: pb.RoundInstruction
     """This message holds the instruction's fields that are the same for every agent."""
     state: RunState
     delta_log: DeltaLog
+    sums: GroupSums | None = None
+    """This says who receives the instruction, and sums their payloads. An adoption has none, and is for everyone."""
     round: Round | None = None
-    invited: set[str] | None = None
-    """These agents receive the instruction. None means every agent."""
-    results: dict[str, AgentResult] = field(default_factory=dict)
-    idle: set[str] = field(default_factory=set)
-    """These agents declined, or reported that they have nothing to train on."""
-    comparisons: dict[str, Comparison] = field(default_factory=dict)
+    adopted: dict[str, AgentResult] = field(default_factory=dict)
+    idle: dict[str, str] = field(default_factory=dict)
+    """This maps each agent that declined the run, or has nothing to train on, to its reason."""
+    next_serial: int = 0
+    """This is set if an agent that refused could answer a new instruction, under this serial number or a later one."""
+    was_sent: bool = False
     bytes_down: int = 0
     bytes_up: int = 0
 
@@ -44,17 +48,19 @@ class OpenRound:
         instruction = pb.RoundInstruction(run=run, spec=spec.model_dump_json(), action=action)
         return cls(instruction, state, delta_log or DeltaLog(state.shared))
 
-    def is_for(self, agent: str) -> bool:
-        return self.invited is None or agent in self.invited
-
-    @property
-    def counted(self) -> int:
-        """Returns how many results count toward the quorum."""
-        return self.round.counted if self.round else len(self.comparisons)
+    def awaits(self, agent: str) -> bool:
+        return self.sums is None or agent in self.sums.missing
 
     @property
     def key(self) -> tuple[str, int]:
-        return self.common.run, self.state.progress.rounds + 1 + (self.common.action == pb.ACTION_ADOPT)
+        """Returns the run and the instruction's number. A count has 0, and the last two follow the rounds."""
+        number = self.state.progress.rounds + 1 + (self.common.action == pb.ACTION_ADOPT)
+        return self.common.run, 0 if self.common.action == pb.ACTION_COUNT else number
+
+    def add(self, agent: str, update: Update) -> None:
+        assert self.sums is not None
+        self.bytes_up += len(update.payload)
+        self.round.add(agent, update) if self.round else self.sums.add(agent, update.payload)
 
     def shared_for(self, agent: str) -> Weights:
         """Returns its own cluster's model to an agent that is training. Any other agent gets all models to try."""
@@ -75,4 +81,12 @@ class OpenRound:
 
     def instruction_for(self, agent: str) -> pb.RoundInstruction:
         instruction = self.round.instruction(agent) if self.round else self.state.closing_instruction(agent)
-        return wire.instruction_message(self.common, replace(instruction, round=self.key[1]), self.shared_for(agent))
+        message = wire.instruction_message(self.common, replace(instruction, round=self.key[1]), self.shared_for(agent))
+        if self.sums:
+            group = self.sums.groups[agent]
+            message.attempt = group.attempt
+            message.group.extend(wire.member_messages(group.members))
+            if self.common.action == pb.ACTION_COUNT:
+                (cohort,) = (cohort for cohort in group.cohorts if agent in cohort.agents)
+                message.cohort.extend(wire.member_messages(cohort.members))
+        return message

@@ -14,7 +14,10 @@ from wattfed.contracts import wire
 from wattfed.contracts.v2 import coordinator_pb2 as pb
 from wattfed.contracts.v2.coordinator_pb2_grpc import CoordinatorServicer
 from wattfed.errors import ConflictError, UnauthenticatedError
-from wattfed.federation.aggregation import RefusedUpdateError, Update
+from wattfed.federation.aggregation import Update
+from wattfed.federation.cohorts import Declaration, Member
+from wattfed.federation.masks import is_valid_key
+from wattfed.federation.payload import RefusedUpdateError
 from wattfed.federation.records import AgentResult
 from wattfed.names.ids import MAX_NAME_LENGTH
 from wattfed.names.tasks import TASK_NAMES
@@ -29,6 +32,7 @@ log = structlog.get_logger()
 Context = grpc.aio.ServicerContext[Any, Any]
 
 _MAX_SAMPLES = 2**53
+_MAX_SKIPPED = 10**6
 _MAX_REASON = 300
 
 
@@ -92,14 +96,12 @@ class Servicer(CoordinatorServicer):
     async def Subscribe(self, request: pb.SubscribeRequest, context: Context) -> AsyncIterator[pb.RoundInstruction]:
         async with _status(context):
             agent = await self._caller(context)
-            samples: dict[str, int] = {task: min(request.samples.get(task, 0), _MAX_SAMPLES) for task in TASK_NAMES}
-            session = AgentSession(
-                samples, {name: _printable(value, MAX_NAME_LENGTH) for name, value in request.attributes.items()}
-            )
+            session = AgentSession(_declarations(request))
             with self._registry.connected(agent, session):
-                log.info("agent connected", agent=agent, **samples)
+                log.info("agent connected", agent=agent, trains=",".join(sorted(session.declarations)))
                 # An agent with no instruction yet learns from this that it has been admitted.
-                await context.send_initial_metadata((("agent-admitted", "yes"),))
+                active = ",".join(sorted(self._registry.active_tasks))
+                await context.send_initial_metadata((("agent-admitted", "yes"), ("active-tasks", active)))
                 while instruction := await session.instructions.get():
                     yield instruction
             await self._caller(context)
@@ -130,41 +132,57 @@ class Servicer(CoordinatorServicer):
 
     def _open_round(self, agent: str, run: str, round_: int) -> OpenRound:
         self._registry.absent.discard(agent)
-        if open_round := self._registry.find(agent, run, round_):
-            return open_round
+        if open_round := self._registry.find(run, round_):
+            sums = open_round.sums
+            if sums is None or agent in sums.groups or agent in sums.counted:
+                return open_round
         raise _OutOfDateError(f"Round {round_} is over.")
 
     async def _receive(self, agent: str, report: pb.Report, parts: AsyncIterator[pb.SubmitRequest]) -> None:
         open_round = self._open_round(agent, report.run, report.round)
-        samples, scores = min(report.samples, _MAX_SAMPLES), wire.scores_from(report.scores)
         declined = f"declined: {_printable(report.declined, _MAX_REASON)}" if report.declined else None
-        if open_round.round is None:
-            open_round.results[agent] = AgentResult(samples=samples, scores=scores, problem=declined)
-            if report.HasField("comparison"):
-                open_round.comparisons[agent] = wire.comparison_from(report.comparison)
-            else:
-                open_round.idle.add(agent)
+        if (sums := open_round.sums) is None:
+            open_round.adopted[agent] = AgentResult(problem=declined)
             return
-        content = await _read_update(parts, open_round.round.payload_bytes)
+        content = await _read_update(parts, sums.shape.length)
         # When an agent dies, gRPC ends its stream as if it were complete.
-        if samples and len(content) < min(report.update_bytes or 1, open_round.round.payload_bytes):
+        if len(content) < min(report.update_bytes, sums.shape.length):
             raise _CutShortError("The update was cut short. Send it again.")
-        # While the chunks arrived, the round may have closed or received another copy of this update.
-        if agent in self._open_round(agent, report.run, report.round).results:
+        # While the chunks arrived, the round may have closed, begun another attempt, or received another copy.
+        is_open = self._open_round(agent, report.run, report.round) is open_round
+        if not is_open or not sums.awaits(agent, report.attempt):
             return
-        open_round.bytes_up += len(content)
-        if not samples:
-            open_round.idle.add(agent)
-            open_round.results[agent] = AgentResult(
-                problem=declined or "it has no readings of this run's appliances or interval"
-            )
-            return
-        try:
-            open_round.round.add(agent, Update(np.frombuffer(content, np.uint8), samples, scores, report.cluster))
-        except RefusedUpdateError as error:
-            log.warning("update refused", agent=agent, run=report.run, round=report.round, reason=str(error))
-            open_round.results[agent] = AgentResult(problem=f"refused: {error}")
-            raise
+        if report.refused:
+            most = open_round.state.progress.serial + _MAX_SKIPPED
+            open_round.next_serial = max(open_round.next_serial, min(report.next_serial, most))
+            sums.leave_out(agent, f"sat out: {_printable(report.refused, _MAX_REASON)}")
+        elif not content:
+            open_round.idle[agent] = declined or "it has no readings of this run's appliances or interval"
+            sums.leave_out(agent, open_round.idle[agent])
+        else:
+            samples, scores = min(report.samples, _MAX_SAMPLES), wire.scores_from(report.scores)
+            try:
+                open_round.add(agent, Update(np.frombuffer(content, np.uint8), samples, scores, report.cluster))
+            except RefusedUpdateError as error:
+                log.warning("update refused", agent=agent, run=report.run, round=report.round, reason=str(error))
+                raise
+
+
+def _declarations(request: pb.SubscribeRequest) -> dict[str, Declaration]:
+    attributes = {name: _printable(value, MAX_NAME_LENGTH) for name, value in request.attributes.items()}
+    declarations = {}
+    for task in request.trainers.keys() & TASK_NAMES:
+        trainer = request.trainers[task]
+        cohort = wire.cohort_from(trainer.cohort)
+        if not is_valid_key(trainer.key.hex()) or not all(map(_is_plausible, cohort.members if cohort else ())):
+            raise RefusedUpdateError("The agent's key or cohort is not valid.")
+        samples = min(trainer.samples, _MAX_SAMPLES)
+        declarations[task] = Declaration(trainer.key.hex(), samples, cohort, attributes, trainer.has_counted)
+    return declarations
+
+
+def _is_plausible(member: Member) -> bool:
+    return all(_printable(text, MAX_NAME_LENGTH) == text for text in (member.agent, member.key, member.previous))
 
 
 class VersionMismatchHandler(grpc.GenericRpcHandler):

@@ -11,33 +11,27 @@ from wattfed.errors import SettingsError
 
 # All that gRPC may carry. Nothing may join this list that holds readings, their times, kWh or appliances.
 ALLOWED = {
-    "EnrollRequest": {"secret", "credential"},
-    "EnrollResponse": {"agent"},
-    "SubscribeRequest": {"samples", "attributes"},
-    "RoundInstruction": {
-        "run",
-        "round",
-        "spec",
-        "pull",
-        "first_epoch",
-        "epochs",
-        "recompute_id",
-        "cluster",
-        "clusters",
-    }
-    | {"action", "active_run", "vectors"},
-    "FetchRequest": {"run", "round", "version"},
-    "Chunk": {"weights", "version", "deltas"},
-    "SubmitRequest": {"report", "chunk"},
-    "Report": {"run", "round", "samples", "scores", "cluster", "update_bytes", "declined", "comparison"},
-    "Comparison": {"shared", "household", "baseline", "against_active"},
-    "Scores": {f"{of}{score}" for of in ("", "shared_") for score in ("eacc", "nde", "relative_rmse", "coverage")},
-    "SubmitResponse": set(),
+    "EnrollRequest": "secret credential",
+    "EnrollResponse": "agent",
+    "SubscribeRequest": "trainers attributes",
+    "Trainer": "key samples cohort has_counted",
+    "Member": "agent key previous",
+    "RoundInstruction": "run round spec pull first_epoch epochs recompute_id cluster clusters action active_run "
+    "vectors serial counted_serial grid group attempt cohort notice",
+    "Grid": "norms fine reference_weight max_weight",
+    "FetchRequest": "run round version",
+    "Chunk": "weights version deltas",
+    "SubmitRequest": "report chunk",
+    "Report": "run round samples scores cluster update_bytes declined attempt refused next_serial",
+    "Scores": "eacc nde relative_rmse coverage",
+    "SubmitResponse": "",
 }
 
 
 def test_the_wire_carries_only_the_allowed_fields():
-    assert {name: set(kind.fields_by_name) for name, kind in pb.DESCRIPTOR.message_types_by_name.items()} == ALLOWED
+    assert {
+        name: " ".join(kind.fields_by_name) for name, kind in pb.DESCRIPTOR.message_types_by_name.items()
+    } == ALLOWED
 
 
 def test_the_stubs_were_generated_from_the_present_proto(tmp_path):

@@ -26,6 +26,7 @@ class ReferenceRun:
         assert np.array_equal(deployment.shared_weights(run), self.undisturbed.shared.weights)
         rounds = deployment.items(f"/v1/runs/{run}/rounds")
         assert [each["coins"] for each in rounds] == [each.coins for each in self.undisturbed.rounds]
+        assert all(each["masked"] for each in rounds)
 
 
 @pytest.fixture(scope="session")

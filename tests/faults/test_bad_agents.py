@@ -1,11 +1,11 @@
-from contextlib import suppress
+from functools import partial
 from itertools import count
 
 import grpc
 import numpy as np
 import pytest
 
-from tests.support.deployment import Deployment, encode_delta, eventually
+from tests.support.deployment import Deployment, eventually
 from tests.support.homes import tiny
 from wattfed.contracts.wire import MAX_MESSAGE_BYTES
 from wattfed.federation.algorithm import Situation
@@ -14,6 +14,7 @@ from wattfed.policy import runs as policy
 from wattfed.store import tables
 
 TWO_ROUNDS = tiny(appliances=["oven"], epochs=2, algorithm={"name": "fedavg"})
+only = partial(pytest.mark.parametrize, "masking")
 _numbers = count()
 
 
@@ -38,14 +39,24 @@ def scripted_agents(deployment):
         deployment.http.delete(f"/v1/agents/{agent['id']}").raise_for_status()
 
 
+@pytest.fixture(params=["auto", "off"])
+def masking(request):
+    return request.param
+
+
 @pytest.fixture
-def round_(deployment, scripted_agents):
+def settings(masking):
+    return TWO_ROUNDS.replace(rounds={"masking": masking})
+
+
+@pytest.fixture
+def round_(deployment, scripted_agents, settings):
     """Opens a FedAvg round of two scripted agents, of which the honest one has sent a zero delta."""
     honest, rogue = scripted_agents(2)
-    instruction = honest.instruction(deployment.start_run(TWO_ROUNDS))
+    instruction = honest.instruction(deployment.start_run(settings))
     before = honest.weights(instruction)
-    honest.submit(instruction, encode_delta(np.zeros_like(before)))
-    return rogue, instruction, before
+    honest.send(instruction, np.zeros_like(before))
+    return rogue, rogue.instruction(instruction.run), before
 
 
 def outcome(deployment, rogue, instruction):
@@ -55,34 +66,66 @@ def outcome(deployment, rogue, instruction):
 
 
 @pytest.mark.parametrize(
-    ("spoil", "reason"),
-    [(lambda w: w * np.nan, "not finite"), (lambda w: w[:-256], "bytes long"), (lambda w: np.tile(w, 2), "bytes long")],
+    ("masking", "spoil", "reason"),
+    [
+        ("off", lambda w: w * np.nan, "not finite"),
+        *(
+            (masking, spoil, "bytes long")
+            for masking in ("auto", "off")
+            for spoil in (lambda w: w[:-256], lambda w: np.tile(w, 2))
+        ),
+    ],
 )
 def test_an_update_with_nan_or_a_wrong_size_is_refused_and_recorded(deployment, round_, spoil, reason):
     rogue, instruction, before = round_
     with pytest.raises(grpc.RpcError, match="INVALID_ARGUMENT"):
-        rogue.submit(instruction, encode_delta(spoil(before)))
+        rogue.send(instruction, spoil(before))
     problem, after = outcome(deployment, rogue, instruction)
     assert reason in problem
     assert np.array_equal(after, before)
     assert {agent["id"]: agent["problem"] for agent in deployment.items("/v1/agents")}[rogue.name] == problem
 
 
+@only(["auto"])
+def test_an_agent_whose_masks_do_not_cancel_is_found_and_left_out(deployment, round_):
+    rogue, instruction, before = round_
+    junk = np.random.default_rng(0).bytes(len(rogue.encoded(instruction, before)[0]))
+    rogue.submit(instruction, junk)
+    with pytest.raises(grpc.RpcError, match="INVALID_ARGUMENT"):
+        rogue.submit(rogue.instruction(instruction.run), junk)
+    problem, after = outcome(deployment, rogue, instruction)
+    assert (problem, after.tolist()) == ("refused: the masks did not cancel", before.tolist())
+
+
+@only(["auto"])
+def test_a_huge_sum_is_clipped_and_recorded(deployment, round_):
+    rogue, instruction, before = round_
+    payload, shape = rogue.encoded(instruction, before)
+    shape.parts(payload)[1][:] = 2**26
+    rogue.send_payload(instruction, payload, shape)
+    problem, after = outcome(deployment, rogue, instruction)
+    assert "its group's norm" in problem
+    assert np.linalg.norm(after - before) == pytest.approx(2.5 * np.linalg.norm(before), rel=1e-3)
+
+
+@only(["off"])
 def test_a_huge_norm_with_a_claimed_trillion_samples_is_bounded_and_recorded(deployment, round_):
     rogue, instruction, before = round_
-    rogue.submit(instruction, encode_delta(np.full_like(before, 1e30)), samples=10**12)
+    rogue.send(instruction, np.full_like(before, 1e30), samples=10**12)
     problem, after = outcome(deployment, rogue, instruction)
     assert "clipped" in problem
     assert "counted as 100" in problem
     assert np.linalg.norm(after - before) == pytest.approx(0.025 * np.linalg.norm(before), rel=1e-3)
 
 
-def test_an_update_sent_twice_counts_once(deployment, scripted_agents):
+def test_an_update_sent_twice_counts_once(deployment, scripted_agents, settings):
     eager, idle = scripted_agents(2)
-    run = deployment.start_run(TWO_ROUNDS)
+    run = deployment.start_run(settings)
     before = eager.weights(instruction := eager.instruction(run))
     for scripted_agent, step in [(eager, 0.002), (eager, 0.002), (idle, 0)]:
-        scripted_agent.submit(instruction, encode_delta(np.full_like(before, step)))
+        scripted_agent.send(
+            instruction if scripted_agent is eager else idle.instruction(run), np.full_like(before, step)
+        )
     deployment.await_run(run, lambda run: run["rounds"] == 1)
     assert deployment.shared_weights(run) == pytest.approx(before + 0.001, abs=1e-6)
 
@@ -91,9 +134,9 @@ def test_a_revoked_agent_is_refused_at_once_and_the_round_closes_without_it(depl
     rogue, instruction, before = round_
     deployment.http.delete(f"/v1/agents/{rogue.name}").raise_for_status()
     for call in (
-        lambda: rogue.submit(instruction, encode_delta(before)),
-        lambda: rogue.fetch(instruction),
-        lambda: list(rogue.instructions),
+        lambda: rogue.send(instruction, before),
+        lambda: rogue.weights(instruction),
+        lambda: rogue.instruction("none"),
     ):
         with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
             call()
@@ -110,7 +153,7 @@ def test_an_oversized_message_is_refused(round_):
 @pytest.mark.parametrize("sent", [0, 100])
 def test_an_update_that_is_cut_short_is_no_answer_and_can_be_sent_again(deployment, round_, sent):
     rogue, instruction, before = round_
-    update = encode_delta(np.full_like(before, 0.002))
+    update = rogue.masked(instruction, *rogue.encoded(instruction, np.full_like(before, 0.002)))
     with pytest.raises(grpc.RpcError, match="ABORTED"):
         rogue.submit(instruction, update[:sent], update_bytes=len(update))
     rogue.submit(instruction, update)
@@ -120,31 +163,28 @@ def test_an_update_that_is_cut_short_is_no_answer_and_can_be_sent_again(deployme
 
 def test_a_huge_score_breaks_no_route(deployment, round_):
     rogue, instruction, before = round_
-    rogue.submit(instruction, encode_delta(0 * before), scores={"eacc": 1e308, "nde": -1e308})
+    rogue.send(instruction, 0 * before, scores={"eacc": 1e308, "nde": -1e308})
     outcome(deployment, rogue, instruction)
-    assert deployment.items(f"/v1/runs/{instruction.run}/rounds")[0]["scores"] == {"eacc": 1e6, "nde": -1e6}
+    assert deployment.items(f"/v1/runs/{instruction.run}/rounds")[0]["agents"][rogue.name]["scores"] == {
+        "eacc": 1e6,
+        "nde": -1e6,
+    }
     assert deployment.http.get("/metrics").is_success
 
 
 @pytest.mark.parametrize("how", ["away", "revoked"])
 def test_another_agent_stands_in_for_a_sampled_one(deployment, scripted_agents, how):
     four = {scripted_agent.name: scripted_agent for scripted_agent in scripted_agents(4)}
-    deadline_s = 0.2 if how == "away" else 100
+    deadline_s = 2 if how == "away" else 100
     run = deployment.start_run(TWO_ROUNDS.replace(algorithm={"fraction": 0.25}, rounds={"deadline_s": deadline_s}))
     situation = Situation(0, 1, 0, 2, 0, tuple(sorted(four)))
     (sampled,) = FedAvg(fraction=0.25).plan(situation).agents
-    instruction = four[sampled].instruction(run)
+    four[sampled].instruction(run)
     if how == "revoked":
         deployment.http.delete(f"/v1/agents/{sampled}").raise_for_status()
 
-    def stand_in():
-        for name in four.keys() - {sampled}:
-            with suppress(grpc.RpcError):
-                four[name].submit(instruction, four[name].no_change(instruction))
-                return name
-        return None
-
-    name = eventually(stand_in)
+    name = eventually(lambda: next((name for name in four.keys() - {sampled} if four[name].has_instruction), None))
+    four[name].send(instruction := four[name].instruction(run), 0 * four[name].weights(instruction))
     deployment.await_run(run, lambda run: run["rounds"] == 1)
     agents = deployment.items(f"/v1/runs/{run}/rounds")[0]["agents"]
     assert (agents[sampled]["problem"], agents[name]["problem"]) == ("no answer", None)
@@ -163,7 +203,7 @@ def test_an_unexpected_error_fails_one_run_and_not_the_coordinator(deployment, s
     with deployment.database.write() as connection:
         run = policy.queue(connection, TWO_ROUNDS).id
         connection.execute(tables.rounds.insert().values(run=run, number=1, record="{}"))
-    scripted_agent.submit(instruction := scripted_agent.instruction(run), scripted_agent.no_change(instruction))
+    scripted_agent.send(instruction := scripted_agent.instruction(run), 0 * scripted_agent.weights(instruction))
     assert "unexpected IntegrityError" in deployment.await_run(run)["detail"]
     with deployment.database.write() as connection:
         connection.execute(tables.rounds.delete().where(tables.rounds.c.run == run))

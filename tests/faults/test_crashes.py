@@ -8,11 +8,12 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.support.deployment import Deployment, encode_delta, eventually, free_port
+from tests.support.deployment import Deployment, eventually, free_port
 from tests.support.homes import tiny
 from tests.support.stores import PgBouncer
 from wattfed.contracts.invitation import Invitation
 from wattfed.models.model import Models
+from wattfed.store import agents
 
 
 def past(rounds):
@@ -74,23 +75,25 @@ def test_a_hung_agent_costs_one_deadline_and_then_catches_up(deployment, referen
 
 
 def test_without_a_quorum_a_round_waits_visibly_and_a_late_update_is_dropped(deployment):
-    prompt, slow, late = (deployment.scripted_agent(name) for name in ("prompt", "slow", "late"))
-    streams = [scripted_agent.connect().instructions for scripted_agent in (prompt, slow, late)]
+    prompt, slow, late = (deployment.scripted_agent(name).connect() for name in ("prompt", "slow", "late"))
+    with deployment.database.write() as connection:  # With these known, the run needs no count within its deadline.
+        for each in (prompt, slow, late):
+            agents.set_metered_homes(connection, each.name, {"oven": 1})
     run = deployment.start_run(tiny(appliances=["oven"], epochs=9, rounds={"min_agents": 3, "deadline_s": 0.01}))
-    instruction, *_ = map(next, streams)
-    before = np.frombuffer(prompt.fetch(instruction), np.float32)
-    prompt.submit(instruction, encode_delta(before * 0))
+    instruction, *_ = (each.instruction(run) for each in (prompt, slow, late))
+    before = prompt.weights(instruction)
+    prompt.send(instruction, before * 0)
     waiting = deployment.await_run(run, lambda run: "1 of the 2" in (run["detail"] or ""))
     assert (waiting["state"], waiting["rounds"]) == ("waiting", 0)
     assert "Missing: late, slow" in waiting["detail"]
 
-    slow.submit(instruction, encode_delta(before * 0))
+    slow.send(instruction, before * 0)
     deployment.await_run(run, past(1))
     with pytest.raises(grpc.RpcError, match="FAILED_PRECONDITION"):
-        late.submit(instruction, encode_delta(before))
+        late.send(instruction, before)
     assert np.array_equal(deployment.shared_weights(run), before)
     eventually(lambda: any("dropped" in (agent["problem"] or "") for agent in deployment.items("/v1/agents")))
-    assert next(streams[2]).round == 2
+    assert late.instruction(run).round == 2
 
 
 def test_restarts_of_postgresql_and_redis_lose_nothing(tmp_path, postgres, redis, reference):

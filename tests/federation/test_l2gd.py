@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from pydantic import ValidationError
 
+from tests.support.rounds import opened
 from wattfed.errors import SettingsError
 from wattfed.federation.aggregation.plain import PlainAggregation
 from wattfed.federation.algorithm import Situation, pull_toward
@@ -11,7 +12,6 @@ from wattfed.federation.compression import CODECS
 from wattfed.federation.guards import Guards
 from wattfed.federation.l2gd import L2GD
 from wattfed.federation.local import local_update
-from wattfed.federation.rounds import Round
 from wattfed.federation.setup import Federation
 from wattfed.federation.state import AgentState, RunProgress, RunState
 
@@ -50,7 +50,7 @@ def test_time_averages_reach_the_exact_answer_with_p_times_one_minus_p_rounds_a_
     )
     states = dict.fromkeys(learners, AgentState())
     while state.progress.epochs < federation.epochs:
-        round_ = Round(federation, state)
+        round_ = opened(federation, state)
         for name, learner in learners.items():
             states[name], update = local_update(
                 federation, name, learner, round_.instruction(name), state.shared, states[name]
@@ -85,7 +85,7 @@ def test_at_four_bits_each_shared_model_stays_the_mean_of_its_agents_models(clus
         state = RunState(RunProgress(roster=dict.fromkeys(learners, 1)), np.zeros((1, 1, 300), np.float32))
         states = dict.fromkeys(learners, AgentState())
         while state.progress.epochs < federation.epochs:
-            round_ = Round(federation, state)
+            round_ = opened(federation, state)
             for name, learner in learners.items():
                 states[name], update = local_update(
                     federation, name, learner, round_.instruction(name), state.shared, states[name]

@@ -6,20 +6,19 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from wattfed.federation.aggregation import Aggregate, RefusedUpdateError, Update
+from tests.support.rounds import opened
+from wattfed.federation.aggregation import Update
 from wattfed.federation.baselines import LocalOnly
-from wattfed.federation.compression import CODECS
 from wattfed.federation.fedavg import FedAvg
-from wattfed.federation.local import cluster_for, local_update
-from wattfed.federation.records import AgentResult
-from wattfed.federation.rounds import Round
+from wattfed.federation.local import cluster_for
+from wattfed.federation.payload import RefusedUpdateError
 from wattfed.federation.setup import Federation
-from wattfed.federation.state import AgentState, RoundInstruction, RunProgress, RunState
+from wattfed.federation.state import RoundInstruction, RunProgress, RunState
 
 
 def start(algorithm, agents="abc", size=2, **position):
     state = RunState(RunProgress(roster=dict.fromkeys(agents, 10), **position), np.full((1, 1, size), 10, np.float32))
-    return Round(Federation(algorithm, 0, 10, 0.1), state)
+    return opened(Federation(algorithm, 0, 10, 0.1), state)
 
 
 def update(*progress, samples=10):
@@ -37,7 +36,7 @@ def test_fedavg_weighs_by_samples_among_those_that_answered():
 def test_server_momentum_carries_over_rounds():
     first = start(algorithm := FedAvg(momentum=0.5))
     first.add("a", update(2, 0))
-    second = Round(Federation(algorithm, 0, 10, 0.1), first.close())
+    second = opened(Federation(algorithm, 0, 10, 0.1), first.close())
     second.add("a", update(0, 2))
     assert second.close().models[0].tolist() == [13, 12]
 
@@ -79,8 +78,8 @@ def test_a_huge_norm_and_a_huge_sample_count_are_bounded():
     round_.add("a", update(3e38, 0, samples=10**12))
     round_.add("b", update(0, 0, samples=100))
     assert round_.close().models[0].tolist() == [12.5, 10]
-    assert "clipped to 5" in round_.results["a"].problem
-    assert "counted as 100" in round_.results["a"].problem
+    assert "clipped to 5" in (problem := round_.record(0, 0, 0).agents["a"].problem)
+    assert "counted as 100" in problem
 
 
 def test_a_huge_first_update_counts_for_twice_an_honest_one_at_most():
@@ -94,16 +93,16 @@ def test_a_huge_first_update_counts_for_twice_an_honest_one_at_most():
 def test_tiny_updates_do_not_bring_the_limit_down_on_honest_ones(tiny):
     first = start(FedAvg(), "ab", usual_norm=1.0)
     first.add("a", update(tiny, 0))
-    second = Round(Federation(FedAvg(), 0, 10, 0.1), first.close())
+    second = opened(Federation(FedAvg(), 0, 10, 0.1), first.close())
     second.add("b", update(0, 2))
     second.close()
-    assert second.results["b"].problem is None
+    assert second.record(0, 0, 0).agents["b"].problem is None
 
 
 def test_negligible_updates_never_wear_the_limit_down():
     state = RunState(RunProgress(roster={"a": 1, "b": 1}, usual_norm=1.0), np.full((1, 1, 2), 10, np.float32))
     for _ in range(8):
-        round_ = Round(Federation(FedAvg(), 0, 10, 0.1), state)
+        round_ = opened(Federation(FedAvg(), 0, 10, 0.1), state)
         round_.add("a", update(1e-12, 0))
         round_.add("b", update(0, 1))
         state = round_.close()
@@ -140,35 +139,3 @@ def test_a_newcomer_takes_the_cluster_that_fits_it_best():
     learner = SimpleNamespace(local_loss=lambda weights: abs(weights[0] - 4))
     shared = np.array([1, 5, 9], np.float32).reshape(3, 1, 1)
     assert cluster_for(learner, RoundInstruction(1, range(1), 1, None), shared)[0] == 1
-
-
-def test_another_aggregation_plugs_in_with_its_own_transform_on_the_agent():
-    """Each agent adds a mask here, and the masks cancel only in the sum, which is all that this aggregator keeps."""
-    masks = iter([1000, -1000])
-
-    class Masked:
-        payload_bytes = 8
-
-        def encode(self, vectors, samples, residual):
-            return (vectors[0] + next(masks)).view(np.uint8), None
-
-        def aggregator(self, setup):
-            self.sum, self.agents = np.zeros((1, 2), np.float32), {}
-            return self
-
-        def add(self, agent, update):
-            self.sum += update.payload.view(np.float32)
-            self.agents[agent] = AgentResult()
-
-        def finish(self):
-            return Aggregate({0: self.sum / len(self.agents)}, self.agents, [1], {})
-
-    federation = Federation(FedAvg(), 0, 10, 0.1, aggregation=Masked(), downlink=CODECS["4bit"])
-    state = RunState.initial(np.zeros(2, np.float32), FedAvg(), roster={"a": 1, "b": 1})
-    round_ = Round(federation, state)
-    for agent, delta in {"a": 4, "b": 10}.items():
-        learner = SimpleNamespace(samples=1, train=lambda weights, _, by=delta: weights + by, score=lambda _: {})
-        round_.add(
-            agent, local_update(federation, agent, learner, round_.instruction(agent), state.shared, AgentState())[1]
-        )
-    assert round_.close().models[0].tolist() == [7, 7]

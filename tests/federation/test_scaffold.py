@@ -3,12 +3,12 @@ from dataclasses import dataclass
 import numpy as np
 import pytest
 
+from tests.support.rounds import opened
 from wattfed.federation.aggregation.plain import PlainAggregation
 from wattfed.federation.compression import CODECS
 from wattfed.federation.fedavg import FedAvg
 from wattfed.federation.guards import Guards
 from wattfed.federation.local import local_update
-from wattfed.federation.rounds import Round
 from wattfed.federation.scaffold import Scaffold
 from wattfed.federation.setup import Federation
 from wattfed.federation.state import AgentState, RunState
@@ -41,7 +41,7 @@ def minimum_found(algorithm, codec):
     state = RunState.initial(np.zeros(1, np.float32), algorithm, roster=dict.fromkeys(learners, 1))
     states = dict.fromkeys(learners, AgentState())
     while state.progress.epochs < federation.epochs:
-        round_ = Round(federation, state)
+        round_ = opened(federation, state)
         for name in round_.plan.agents:
             instruction = round_.instruction(name)
             states[name], update = local_update(

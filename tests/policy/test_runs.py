@@ -5,8 +5,6 @@ import pytest
 from tests.support.homes import tiny
 from wattfed.config.services import StoreSettings
 from wattfed.errors import ConflictError, SettingsError
-from wattfed.federation.learner import Comparison
-from wattfed.federation.records import AgentResult
 from wattfed.federation.state import RunProgress, RunState
 from wattfed.policy import activation
 from wattfed.policy import runs as policy
@@ -96,23 +94,3 @@ def test_a_run_that_was_queued_while_the_clock_was_fast_starts_at_once(connectio
         tables.runs.update().values(dict.fromkeys(["created_at", "due_at"], tables.now() + timedelta(1)))
     )
     assert runs.next_due(connection, "disaggregate").id == run.id
-
-
-@pytest.mark.parametrize(
-    ("task", "scores", "passes"),
-    [
-        ("disaggregate", [(0.681, 0.9, 0.7)], True),
-        ("disaggregate", [(0.679, 0.9, 0.7)], False),
-        ("disaggregate", [(0.9, 0.679, 0.7)], False),
-        ("forecast", [(0.94, 0.9, 0.9)], True),
-        ("forecast", [(0.95, 0.9, 0.9)], False),
-        ("disaggregate", [], False),
-        ("disaggregate", [(0.8, 0.8, 0.7)] * 200 + [(-1e9, 0.8, 1e9)], True),
-        ("disaggregate", [(0.3, 0.3, 0.7)] * 200 + [(1e9, 1e9, -1e9)], False),
-    ],
-)
-def test_the_gates_thresholds_which_one_liar_cannot_move(connection, task, scores, passes):
-    run = policy.queue(connection, tiny(task=task, appliances=["oven"]))
-    comparisons = {str(number): Comparison(*each, True) for number, each in enumerate(scores)}
-    results = {agent: AgentResult(samples=10**12 if agent == "200" else 100) for agent in comparisons}
-    assert (activation.reason_to_hold_back(run, comparisons, results) is None) == passes

@@ -10,9 +10,11 @@ import sqlalchemy as sa
 from tests.support.command import wattfed
 from tests.support.deployment import Deployment, eventually
 from tests.support.homes import tiny
+from wattfed.federation.learner import Comparison
 from wattfed.models.model import Models
 from wattfed.readings.simulated import APPLIANCES
 from wattfed.store import tables
+from wattfed.training import quality
 
 GOOD = tiny(appliances=APPLIANCES, epochs=12, model={"units": 16}, training={"learning_rate": 0.01})
 HOME = "/v1/households/simulated-01/breakdown"
@@ -136,10 +138,9 @@ def test_forecasts_are_gated_against_the_naive_mean_and_then_over_the_common_hor
 def test_scores_that_are_not_finite_hold_a_model_back(deployment):
     scripted_agent = deployment.scripted_agent("unsound").connect()
     run = deployment.start_run(GOOD.replace(epochs=1, start_from="latest", rounds={"min_agents": 2}))
-    scripted_agent.submit(instruction := scripted_agent.instruction(run), scripted_agent.no_change(instruction))
-    scripted_agent.submit(
-        scripted_agent.instruction(run), comparison={"shared": math.nan, "household": 0.9, "baseline": 0.5}
-    )
+    scripted_agent.send(instruction := scripted_agent.instruction(run), 0 * scripted_agent.weights(instruction))
+    payload = quality.scores_payload("disaggregate", 100, {}, Comparison(math.nan, 0.9, 0.5, against_active=True))
+    scripted_agent.send_payload(scripted_agent.instruction(run), payload, quality.SCORES_SHAPE)
     detail = deployment.await_run(run)["detail"]
     deployment.http.delete("/v1/agents/unsound")
     assert "not finite on unsound" in detail

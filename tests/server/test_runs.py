@@ -25,6 +25,8 @@ def deployment(tmp_path_factory, readings):
         {"algorithm": {"name": "scaffold", "fraction": 0.5}, "epochs": 6},
         {"algorithm": {"name": "local"}},
         {"rounds": {"compression": "float32"}},
+        {"rounds": {"masking": "off"}},
+        {"guards": {"aggregator": "median"}},
         {"algorithm": {"name": "fedavg", "fraction": 0.5}, "epochs": 12, "seed": 3},
         {"epochs": 8, "clustering": {"by": "updates", "k": 2, "warmup_rounds": 2}},
     ],
@@ -45,11 +47,14 @@ def test_a_run_over_grpc_gives_the_same_weights_as_train(deployment, readings, c
     )
 
 
-def test_after_the_first_round_a_seventh_of_the_bytes_travel_each_way(deployment):
-    run = deployment.finish(deployment.start_run(tiny(appliances=["kitchen"], model={"units": 32})))
+@pytest.mark.parametrize(("masking", "up"), [("auto", 1 / 3.9), ("off", 1 / 7)])
+def test_after_the_first_round_a_fraction_of_the_bytes_travel(deployment, masking, up):
+    settings = tiny(appliances=["kitchen"], model={"units": 32}, rounds={"masking": masking})
+    run = deployment.finish(deployment.start_run(settings))
     first, *later = deployment.items(f"/v1/runs/{run}/rounds")
     assert first["bytes_down"] == (whole := 2 * deployment.shared_weights(run).nbytes)
-    assert max(record[way] for record in later for way in ("bytes_down", "bytes_up")) < whole / 7
+    assert max(record["bytes_down"] for record in later) < whole / 7
+    assert max(record["bytes_up"] for record in later) < whole * up
 
 
 def test_a_model_larger_than_a_grpc_message_crosses_in_chunks(deployment, readings):
@@ -83,7 +88,7 @@ def test_a_run_is_stopped_in_mid_training(deployment):
 @pytest.mark.parametrize(
     ("changes", "reason"),
     [
-        ({"appliances": ["sauna"]}, "no readings of this run's appliances"),
+        ({"appliances": ["sauna"]}, "No home meters any of the run's appliances"),
         ({"algorithm": {"penalty": 1e6}}, "overshoots"),
     ],
 )

@@ -9,18 +9,15 @@ from pathlib import Path
 
 import grpc
 import httpx
-import numpy as np
 
+from tests.support.scripted_agent import ScriptedAgent
 from wattfed.config.services import StoreSettings
 from wattfed.contracts.invitation import Invitation
-from wattfed.contracts.v2 import coordinator_pb2 as pb
 from wattfed.contracts.v2.coordinator_pb2_grpc import CoordinatorStub
-from wattfed.federation.compression import CODECS
 from wattfed.models.model import Model
 from wattfed.readings.collection import Readings
 from wattfed.store import tokens
 from wattfed.store.database import Database
-from wattfed.store.secrets import new_secret
 from wattfed.training.assignment import threads_each
 from wattfed_agent.settings import AgentSettings
 from wattfed_api.settings import ApiSettings
@@ -53,11 +50,6 @@ def eventually(check, timeout_s=90):
 
 def bearer(token):
     return {"Authorization": f"Bearer {token}"}
-
-
-def encode_delta(change):
-    """Encodes a weight change with the default 4-bit codec."""
-    return CODECS["4bit"].encode(change, None)[0].tobytes()
 
 
 class Deployment:
@@ -124,6 +116,7 @@ class Deployment:
             "readings": folder / "readings.parquet",
             "households": folder / "households.csv",
             "poll_s": 0.1,
+            "allow_unmasked": True,
             "threads": threads_each(2),
         }
         settings = AgentSettings.load(dir=folder / "state", **usual | settings)
@@ -193,41 +186,3 @@ class Deployment:
 
     def scripted_agent(self, agent, households=()):
         return ScriptedAgent(self, self.invite(agent, households))
-
-
-class ScriptedAgent:
-    """A `ScriptedAgent` is an enrolled agent whose messages the test writes itself."""
-
-    def __init__(self, deployment, invitation):
-        self.stub, self.channel = deployment.stub(invitation)
-        self.credential = new_secret()
-        self.metadata = (("authorization", f"Bearer {self.credential}"),)
-        self.headers = bearer(self.credential)
-        request = pb.EnrollRequest(secret=Invitation.decode(invitation).secret, credential=self.credential)
-        self.name = self.stub.Enroll(request).agent
-
-    def connect(self, samples=100):
-        subscription = pb.SubscribeRequest(samples={"disaggregate": samples})
-        self.instructions = self.stub.Subscribe(subscription, metadata=self.metadata, timeout=120)
-        self.instructions.initial_metadata()
-        return self
-
-    def instruction(self, run):
-        """Returns the next instruction for this run."""
-        return next(instruction for instruction in self.instructions if instruction.run == run)
-
-    def weights(self, instruction):
-        return np.frombuffer(self.fetch(instruction), np.float32)
-
-    def no_change(self, instruction):
-        return encode_delta(0 * self.weights(instruction))
-
-    def fetch(self, instruction):
-        chunks = self.stub.Fetch(pb.FetchRequest(run=instruction.run, round=instruction.round), metadata=self.metadata)
-        return b"".join(chunk.weights for chunk in chunks)
-
-    def submit(self, instruction, *chunks, samples=100, **more):
-        fields = {"samples": samples, "update_bytes": sum(map(len, chunks))} | more
-        report = pb.SubmitRequest(report=pb.Report(run=instruction.run, round=instruction.round, **fields))
-        parts = [report, *(pb.SubmitRequest(chunk=pb.Chunk(weights=chunk)) for chunk in chunks)]
-        self.stub.Submit(iter(parts), metadata=self.metadata)

@@ -37,3 +37,8 @@ class CheckpointFile[T: BaseModel]:
         sequence = self._sequence + 1
         tensorfile.write_private(self._paths[sequence % 2], self._kind(sequence=sequence, value=value), tensors)
         self._sequence, self.value, self.tensors = sequence, value, tensors
+
+    def delete(self) -> None:
+        for path in self._paths:
+            path.unlink(missing_ok=True)
+        self.value, self.tensors = None, {}

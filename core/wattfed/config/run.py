@@ -17,6 +17,7 @@ from wattfed.federation.clustering import Clustering
 from wattfed.federation.compression import Compression
 from wattfed.federation.guards import Guards
 from wattfed.federation.l2gd import L2GD
+from wattfed.federation.privacy import Privacy
 from wattfed.federation.setup import Federation
 from wattfed.names.ids import MAX_APPLIANCES, ApplianceName, column_name
 from wattfed.names.tasks import TaskName
@@ -28,6 +29,9 @@ class RoundSettings(StrictModel, frozen=True):
     deadline_s: float = Field(120, gt=0, le=10**6, description="How long a round waits, for each of its epochs.")
     quorum: float = Field(0.5, gt=0, le=1, description="The share of its agents that a round needs to close.")
     compression: Compression = Field("4bit", description="How updates and the shared model's deltas are encoded.")
+    masking: Literal["auto", "off"] = Field(
+        "auto", description="`auto` sums updates under masks. `off` takes only agents that are exempt from masking."
+    )
 
 
 def merged(under: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -52,7 +56,7 @@ class RunSettings(StrictModel, frozen=True):
         (), max_length=MAX_APPLIANCES, description="`train` and `up` take them from the readings if not given."
     )
     metered_homes: dict[ApplianceName, Annotated[int, Field(ge=0, le=10**9, strict=True)]] = Field(
-        {}, max_length=MAX_APPLIANCES, description="How many homes meter each appliance. `train` and `up` count them."
+        {}, max_length=MAX_APPLIANCES, description="How many homes meter each appliance. The run counts them."
     )
     homes_per_agent: float = Field(
         1, ge=1, description="Sub-metered homes on each agent that trains. Fewer give wider ranges."
@@ -77,6 +81,7 @@ class RunSettings(StrictModel, frozen=True):
     guards: Guards = Guards()
     forecast: ForecastSettings = ForecastSettings()
     clustering: Clustering | None = None
+    privacy: Privacy | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -99,7 +104,20 @@ class RunSettings(StrictModel, frozen=True):
             raise ValueError(f"preset: {self.preset} is not one for the task {self.task}")
         if self.model.is_built_in and self.model.name not in (names := built_in_networks(self.task)):
             raise ValueError(f"model: {self.model.name} is not one for the task {self.task}. Use {', '.join(names)}")
+        if self.privacy and self.why_unmasked:
+            raise ValueError(f"privacy: it needs masked rounds, but {self.why_unmasked}")
         return self
+
+    @property
+    def why_unmasked(self) -> str | None:
+        """Returns the setting that needs each agent's own update, or None if updates are summed under masks."""
+        reasons = {
+            "rounds.masking is off": self.rounds.masking == "off",
+            "rounds.compression is float32": self.rounds.compression == "float32",
+            "it clusters by updates": self.clustering is not None and self.clustering.by == "updates",
+            "it is centralized": self.algorithm.name == "centralized",
+        }
+        return next((reason for reason, holds in reasons.items() if holds), None)
 
     @classmethod
     def load(cls, path: Path | None = None, **overrides: Any) -> Self:
@@ -135,7 +153,7 @@ class RunSettings(StrictModel, frozen=True):
         """Returns the part of these settings that is sent to agents and saved in model files."""
         compression = "float32" if self.algorithm.name == "centralized" else self.rounds.compression
         common = self.model_dump(include=TrainingSpec.model_fields.keys() & RunSettings.model_fields.keys())
-        return TrainingSpec(**common, uplink=compression, downlink=compression)
+        return TrainingSpec(**common, uplink=compression if self.why_unmasked else "masked", downlink=compression)
 
     def federation(self, algorithm: Algorithm | None = None) -> Federation:
         """Returns the settings that the coordinator uses in a round, which include the guards and clustering."""

@@ -6,9 +6,11 @@ from pydantic import Field, JsonValue, TypeAdapter, ValidationError
 
 from wattfed.config.sections import AnyAlgorithm, ForecastSettings, ModelSettings, TrainingSettings
 from wattfed.errors import SettingsError, explain
+from wattfed.federation.aggregation.masked import MaskedAggregation
 from wattfed.federation.aggregation.plain import PlainAggregation
 from wattfed.federation.algorithm import Algorithm
 from wattfed.federation.compression import CODECS, Compression
+from wattfed.federation.privacy import Privacy
 from wattfed.federation.setup import Federation
 from wattfed.names.tasks import TaskName
 from wattfed.names.validation import StrictModel
@@ -37,7 +39,8 @@ class TrainingSpec(StrictModel, frozen=True):
     training: TrainingSettings
     forecast: ForecastSettings
     use_starter: bool = Field(False, exclude_if=lambda used: not used)
-    uplink: Compression
+    privacy: Privacy | None = Field(None, exclude_if=lambda privacy: privacy is None)
+    uplink: Compression | Literal["masked"]
     downlink: Compression
 
     def federation(self, algorithm: Algorithm | None = None) -> Federation:
@@ -46,7 +49,12 @@ class TrainingSpec(StrictModel, frozen=True):
             algorithm = algorithm or _BUILT_IN.validate_python(self.algorithm)
         except ValidationError as error:
             raise SettingsError(f"The algorithm is not one that this release has: {explain(error)}.") from error
-        aggregation, rate = PlainAggregation(CODECS[self.uplink]), self.training.learning_rate
+        if self.privacy and self.uplink != "masked":
+            raise SettingsError("Differential privacy needs masked rounds.")
+        rate = self.training.learning_rate
+        aggregation = (
+            MaskedAggregation(self.privacy) if self.uplink == "masked" else PlainAggregation(CODECS[self.uplink])
+        )
         return Federation(
             algorithm, self.seed, self.epochs, rate, aggregation=aggregation, downlink=CODECS[self.downlink]
         )

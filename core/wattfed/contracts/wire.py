@@ -1,14 +1,15 @@
 """This module converts weights, instructions and scores to and from gRPC messages, and holds the gRPC options."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wattfed.contracts.v2 import coordinator_pb2 as pb
-from wattfed.federation.learner import Comparison, Scores, Weights
-from wattfed.federation.state import RoundInstruction
+from wattfed.federation.cohorts import MAX_COHORT, MIN_COHORT, Cohort, Member
+from wattfed.federation.learner import Scores, Weights
+from wattfed.federation.state import Grid, RoundInstruction
 
 CHUNK_BYTES = 1 << 18
 MAX_MESSAGE_BYTES = 2 << 20
@@ -55,6 +56,9 @@ def instruction_message(
         cluster=instruction.cluster,
         clusters=len(shared),
         vectors=shared.shape[1],
+        serial=instruction.serial,
+        counted_serial=instruction.counted_serial,
+        grid=pb.Grid(**vars(instruction.grid)) if instruction.grid else None,
     )
     message.MergeFrom(run)
     return message
@@ -62,17 +66,40 @@ def instruction_message(
 
 def instruction_from(message: pb.RoundInstruction) -> RoundInstruction:
     epochs = range(message.first_epoch, message.first_epoch + message.epochs)
+    grid = Grid(tuple(message.grid.norms), message.grid.fine, message.grid.reference_weight, message.grid.max_weight)
     return RoundInstruction(
-        message.round, epochs, message.pull, message.cluster if message.HasField("cluster") else None
+        round=message.round,
+        epochs=epochs,
+        pull=message.pull,
+        cluster=message.cluster if message.HasField("cluster") else None,
+        serial=message.serial,
+        counted_serial=message.counted_serial,
+        grid=grid if message.HasField("grid") else None,
     )
+
+
+def member_messages(members: Iterable[Member]) -> list[pb.Member]:
+    return [pb.Member(agent=each.agent, key=bytes.fromhex(each.key), previous=each.previous) for each in members]
+
+
+def members_from(messages: Iterable[pb.Member]) -> tuple[Member, ...]:
+    return tuple(Member(agent=each.agent, key=each.key.hex(), previous=each.previous) for each in messages)
+
+
+def cohort_from(messages: Iterable[pb.Member]) -> Cohort | None:
+    """Returns the cohort of these members, or None unless they are three to five different agents."""
+    members = members_from(messages)
+    distinct = min(len({each.agent for each in members}), len({each.key for each in members}))
+    return Cohort(members=members) if MIN_COHORT <= distinct == len(members) <= MAX_COHORT else None
+
+
+def attempt_from(message: pb.RoundInstruction) -> bytes:
+    """Returns what masks are derived from. It names the payload too, so that no two payloads share their masks."""
+    return f"{message.run} {message.action} {message.serial} ".encode() + message.attempt
 
 
 def scores_from(message: pb.Scores) -> Scores:
     return {field.name: value for field, value in message.ListFields()}
-
-
-def comparison_from(message: pb.Comparison) -> Comparison:
-    return Comparison(message.shared, message.household, message.baseline, message.against_active)
 
 
 def proxy_options(proxy: str | None) -> list[tuple[str, object]]:

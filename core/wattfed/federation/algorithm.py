@@ -20,11 +20,14 @@ class Situation:
     epochs_left: int
     learning_rate: float
     agents: tuple[str, ...]
+    cohorts: tuple[tuple[str, ...], ...] = ()
+    """These are the same agents, in the sets that train all together or not at all."""
 
 
 @dataclass(frozen=True)
 class Plan:
     agents: tuple[str, ...]
+    """These agents train, each with the rest of its cohort."""
     epochs: int
     pull: float
     """This is how far agents move toward the shared model after the round: 0 is not at all, 1 is all the way."""

@@ -38,7 +38,7 @@ class Float32:
         return np.ascontiguousarray(change, "<f4").view(np.uint8), None
 
     def pieces(self, message: Encoded, weights: int) -> Iterator[tuple[slice, Weights]]:
-        return ((span, message.view("<f4")[span]) for _, span in _spans(weights))
+        return ((span, message.view("<f4")[span]) for _, span in spans(weights))
 
 
 class FourBit:
@@ -57,7 +57,7 @@ class FourBit:
         count = _blocks(len(change))
         message, left = (np.empty(count * (4 + width), np.uint8) for width in (BLOCK // 2, BLOCK))
         (scales, pairs), (left_scales, rests) = _unpacked(message, count), _unpacked(left, count)
-        for blocks, span in _spans(len(change)):
+        for blocks, span in spans(len(change)):
             wanted = np.zeros(rests[blocks].shape, np.float32)
             if residual is not None:
                 old_scales, old_rests = _unpacked(residual, count)
@@ -76,7 +76,7 @@ class FourBit:
 
     def pieces(self, message: Encoded, weights: int) -> Iterator[tuple[slice, Weights]]:
         scales, pairs = _unpacked(message, _blocks(weights))
-        for blocks, span in _spans(weights):
+        for blocks, span in spans(weights):
             both = pairs[blocks].astype("<u2")
             both |= both * 16
             both &= 0x0F0F
@@ -111,7 +111,7 @@ def _blocks(weights: int) -> int:
     return -(-weights // BLOCK)
 
 
-def _spans(weights: int) -> Iterator[tuple[slice, slice]]:
+def spans(weights: int) -> Iterator[tuple[slice, slice]]:
     """Yields each batch of blocks as two slices: one of the blocks, and one of their weights."""
     for first in range(0, _blocks(weights), _BLOCKS_AT_ONCE):
         last = first + _BLOCKS_AT_ONCE

@@ -1,13 +1,14 @@
 """This module limits how much one agent can affect the shared model and a run's scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import median_low
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+import numpy as np
 from pydantic import BeforeValidator, Field
 
-from wattfed.federation.learner import Scores
+from wattfed.federation.learner import Scores, Weights
 from wattfed.names.validation import StrictModel
 
 _MAX_SCORE = 1e6
@@ -38,6 +39,14 @@ class Guards(StrictModel, frozen=True):
     max_samples_ratio: float = Field(
         10, ge=1, description="An agent's samples are capped at this many times the median."
     )
+    aggregator: Literal["mean", "median", "trimmed_mean"] = Field(
+        "mean", description="How updates are combined. The two robust rules work on each cohort's mean."
+    )
+    trim: float = Field(0.3, gt=0, lt=0.5, description="The share of cohorts that `trimmed_mean` drops at each end.")
+
+    @property
+    def is_robust(self) -> bool:
+        return self.aggregator != "mean"
 
     def norm_limit(self, usual_norm: float, epochs: int) -> float:
         return math.inf if self.max_norm_ratio is None else self.max_norm_ratio * usual_norm * math.sqrt(epochs)
@@ -61,3 +70,14 @@ def next_usual_norm(usual_norm: float, norms: Sequence[float], epochs: int, mode
     before = usual_norm or _LEAST_FIRST_LIMIT * model_norm
     counted = [each for norm in norms if (each := norm / math.sqrt(epochs)) > _NEGLIGIBLE * before]
     return max(median_low(counted), before / 2) if counted else before
+
+
+def norm(pieces: Iterable[Weights]) -> float:
+    """Returns the norm of a vector that is given in pieces."""
+
+    def squared(piece: Weights) -> float:
+        """Returns the sum of squares. It uses float32, which is four times as fast, unless that overflows."""
+        quick = float(np.einsum("i,i", piece, piece))
+        return quick if quick < math.inf else float(np.einsum("i,i", piece, piece, dtype=np.float64))
+
+    return math.sqrt(sum(map(squared, pieces)))

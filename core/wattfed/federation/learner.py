@@ -17,6 +17,9 @@ Vectors = Mapping[str, Weights]
 Scores = dict[str, float]
 """`Scores` are unit-free metrics, pooled over an agent's homes and appliances."""
 
+ROUND_SCORES = ("eacc", "nde", "relative_rmse", "coverage")
+FINAL_SCORES = (*ROUND_SCORES, *(f"shared_{name}" for name in ROUND_SCORES))
+
 
 @dataclass(frozen=True)
 class LocalWork:

@@ -1,7 +1,11 @@
 """This module has the agent's half of a round."""
 
-from wattfed.federation.aggregation import Update
-from wattfed.federation.algorithm import pull_toward
+import math
+
+import numpy as np
+
+from wattfed.federation.aggregation import Contribution, Update
+from wattfed.federation.algorithm import LocalResult, pull_toward
 from wattfed.federation.clustering import best_cluster
 from wattfed.federation.learner import Learner, LocalWork, Weights, seed_from
 from wattfed.federation.setup import Federation
@@ -32,17 +36,35 @@ def local_update(
     instruction: RoundInstruction,
     shared: Weights,
     state: AgentState,
+    cohort_size: int = 1,
 ) -> tuple[AgentState, Update]:
-    """Train for one round, and return the agent's state afterwards and the update to send."""
+    """Trains for one round, and returns the agent's state afterwards and its update, not yet masked.
+
+    A member of a cohort rounds its samples to a power of two, so that a sum of them does not identify it. If it has
+    none, it sends zeros.
+    """
     algorithm, (cluster, (model, *downloads)) = federation.algorithm, cluster_for(learner, instruction, shared)
-    start = pull_toward(state.own, model, instruction.pull)
-    work = LocalWork(instruction.epochs, seed_from(federation.seed, agent, instruction.round))
-    result = algorithm.local_update(
-        learner, start, work, dict(zip(algorithm.downloads, downloads, strict=True)), state.vectors
+    start, samples = pull_toward(state.own, model, instruction.pull), declared_samples(learner.samples, cohort_size)
+    if samples:
+        number = instruction.round if cohort_size == 1 else instruction.serial
+        work = LocalWork(instruction.epochs, seed_from(federation.seed, agent, number))
+        named = dict(zip(algorithm.downloads, downloads, strict=True))
+        result = algorithm.local_update(learner, start, work, named, state.vectors)
+    else:
+        result = LocalResult(start, dict.fromkeys(algorithm.uploads, np.zeros_like(start)))
+    contribution = Contribution(
+        vectors=[result.weights - start, *(result.upload[name] for name in algorithm.uploads)],
+        samples=samples,
+        weight=algorithm.weight(samples) if samples else 0,
+        scores=learner.score(result.weights) if samples else {},
+        cohort_size=cohort_size,
+        carries_forward=algorithm.has_agent_models and instruction.counted_serial != state.serial,
     )
-    vectors = [result.weights - start, *(result.upload[name] for name in algorithm.uploads)]
-    payload, residual = federation.aggregation.encode(vectors, learner.samples, state.residual)
-    own = result.weights if algorithm.has_agent_models else None
-    return AgentState(own, residual, result.state), Update(
-        payload, learner.samples, learner.score(result.weights), cluster
-    )
+    payload, residual = federation.aggregation.encode(contribution, instruction.grid, state.residual)
+    own = result.weights if algorithm.has_agent_models and samples else None
+    after = AgentState(own, residual, result.state, instruction.serial)
+    return after, Update(payload, samples, contribution.scores, cluster)
+
+
+def declared_samples(samples: int, cohort_size: int) -> int:
+    return 1 << round(math.log2(samples)) if samples and cohort_size > 1 else samples

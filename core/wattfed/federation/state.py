@@ -8,8 +8,10 @@ from pydantic import BaseModel, Field
 
 from wattfed.federation.algorithm import Algorithm
 from wattfed.federation.clustering import Labels
+from wattfed.federation.cohorts import Cohort
 from wattfed.federation.compression import Encoded
 from wattfed.federation.learner import Vectors, Weights
+from wattfed.federation.records import AgentResult
 
 
 class Cluster(BaseModel, frozen=True):
@@ -31,12 +33,31 @@ class RunProgress(BaseModel, frozen=True):
     upload_norms: tuple[float, ...] = ()
     """These are the equivalents of `usual_norm` for each of the algorithm's uploads."""
     roster: dict[str, int] = {}
-    """This maps each agent that trains to the number of samples that it declared."""
+    """This maps each agent that trains to its samples. For an agent that is not exempt, that is its cohort's mean."""
+    cohorts: tuple[Cohort, ...] = ()
+    """These cohorts make up the roster. If there are none, each agent is a cohort by itself."""
+    skipped: int = 0
+    """This is how many serial numbers went to rounds that never closed, or that a restored backup has lost."""
+    counted: dict[str, int] = {}
+    """This maps each agent to the serial number of its last update that was counted."""
+    epsilon: float | None = None
+    """This is the ε that a run with differential privacy has spent."""
+    final_results: tuple[AgentResult, ...] = ()
+    """These are the final scores of the agents that are not exempt, summed by group."""
     labels: Labels = {}
     """This maps each agent to its cluster. It is empty until the agents are clustered."""
     cluster_names: tuple[str, ...] = ()
     sketches: dict[str, list[float]] = {}
     """During clustering's warm-up, this holds the sum of the sketches of each agent's update directions."""
+
+    @property
+    def serial(self) -> int:
+        """Returns the next round's serial number. An agent has one payload for each, even if a round is repeated."""
+        return self.rounds + self.skipped + 1
+
+    @property
+    def all_cohorts(self) -> tuple[Cohort, ...]:
+        return self.cohorts or tuple(map(Cohort.alone, sorted(self.roster)))
 
     def cluster_of(self, agent: str) -> int | None:
         """Returns the agent's cluster, or None if it joined after clustering and has yet to choose one."""
@@ -51,6 +72,19 @@ class RunProgress(BaseModel, frozen=True):
 
 
 @dataclass(frozen=True)
+class Grid:
+    """A `Grid` holds what all agents of a masked round need to put their updates on one scale."""
+
+    norms: tuple[float, ...]
+    """These are each vector's usual norm in a round of this length."""
+    fine: bool
+    """This says whether words have 32 bits, and not 8."""
+    reference_weight: float
+    max_weight: float
+    """This caps an exempt agent's weight, as a multiple of the reference."""
+
+
+@dataclass(frozen=True)
 class RoundInstruction:
     """This is what an agent is told for a round, besides the shared models. An empty `epochs` ends the run."""
 
@@ -58,6 +92,10 @@ class RoundInstruction:
     epochs: range
     pull: float
     cluster: int | None
+    serial: int = 0
+    counted_serial: int = 0
+    """This is the serial number of the agent's last update that was counted."""
+    grid: Grid | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +106,8 @@ class AgentState:
     residual: Encoded | None = None
     vectors: Vectors = field(default_factory=dict)
     """This is the algorithm's own state, from `LocalResult.state`."""
+    serial: int = 0
+    """This is the serial number of the agent's last update."""
 
 
 @dataclass(frozen=True)
@@ -107,4 +147,6 @@ class RunState:
     def closing_instruction(self, agent: str) -> RoundInstruction:
         progress = self.progress
         no_epochs = range(progress.epochs, progress.epochs)
-        return RoundInstruction(progress.rounds + 1, no_epochs, progress.pull, progress.cluster_of(agent))
+        return RoundInstruction(
+            progress.rounds + 1, no_epochs, progress.pull, progress.cluster_of(agent), progress.serial
+        )

@@ -1,47 +1,22 @@
 """This module decides which run's model agents use, by a quality gate for new models or by the operator's choice."""
 
-import math
 from collections.abc import Mapping
-from statistics import median_low
 
-import numpy as np
 import sqlalchemy as sa
 
 from wattfed.errors import ConflictError
-from wattfed.federation.learner import Comparison
 from wattfed.federation.records import AgentResult
 from wattfed.store import runs
 from wattfed.store.runs import Run
 from wattfed.store.secrets import new_id
 
-MAX_EACC_LOSS = 0.02
-MAX_RMSE_RATIO = 1.05
-# Scores are clamped, so that one agent's false or extreme score counts no more than a very bad honest one.
-_SCORE_RANGE = {"disaggregate": (-1, 1), "forecast": (0, 3)}
-_NAIVE = {"disaggregate": "a fixed share of the load", "forecast": "the 28-day mean"}
 
-
-def reason_to_hold_back(
-    run: Run, comparisons: Mapping[str, Comparison], results: Mapping[str, AgentResult]
-) -> str | None:
-    """Returns why the run's models fail the quality gate, with their scores, or None if they pass."""
-    cure = f"Agents keep the model that they have. To use this one anyway: wattfed run activate {run.id}"
-    if not comparisons:
-        return f"Held back: no agent could score the model. {cure}"
-    agents = sorted(comparisons)
-    scores = np.array([(each.shared, each.household, each.baseline) for each in map(comparisons.__getitem__, agents)])
-    if broken := [agent for agent, row in zip(agents, scores, strict=True) if not math.isfinite(row.sum())]:
-        return f"Held back: the model's scores are not finite on {broken[0]}. {cure}"
-    samples = [max(results[agent].samples, 1) for agent in agents]
-    weights = np.minimum(samples, run.settings.guards.max_samples_ratio * median_low(samples))
-    shared, household, baseline = np.average(scores.clip(*_SCORE_RANGE[run.task]), axis=0, weights=weights)
-    rival = "the active model" if any(each.against_active for each in comparisons.values()) else _NAIVE[run.task]
-    for kind, score in {"the shared model has": shared, "the household models have": household}.items():
-        if run.task == "disaggregate" and score <= baseline - MAX_EACC_LOSS:
-            return f"Held back: {kind} an Eacc of {score:.3f}, against {baseline:.3f} for {rival}. {cure}"
-        if run.task == "forecast" and score > baseline * MAX_RMSE_RATIO:
-            return f"Held back: {kind} a relative RMSE of {score:.3f}, against {baseline:.3f} for {rival}. {cure}"
-    return None
+def held_back(run: Run, reason: str) -> str:
+    """Returns the `detail` of a run that failed the quality gate."""
+    return (
+        f"Held back: {reason}. Agents keep the model that they have. "
+        f"To use this one anyway: wattfed run activate {run.id}"
+    )
 
 
 def accept(connection: sa.Connection, run: Run, reports: Mapping[str, AgentResult]) -> None:

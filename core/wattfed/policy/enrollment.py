@@ -63,7 +63,7 @@ def enroll(connection: sa.Connection, secret: str, credential: str) -> str:
         raise ConflictError("That credential has been used before. Make a new one.")
     _check_free(connection, row.agent)
     connection.execute(invitations.update().where(this).values(spent_on_hash=hashed(credential)))
-    fresh = {"enrolled_at": now(), "revoked_at": None, "connected": False, "problem": None}
+    fresh = {"enrolled_at": now(), "revoked_at": None, "connected": False, "problem": None, "away_s": 0}
     upsert(connection, agents, {"id": row.agent, "credential_hash": hashed(credential), "scope": row.scope, **fresh})
     _detach_uncovered(connection, row.agent, Scope.model_construct(**row.scope))
     return str(row.agent)

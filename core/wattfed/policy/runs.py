@@ -1,6 +1,6 @@
 """This module queues, stops, ends and repeats runs, and fills in the settings that they inherit from earlier runs."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from datetime import datetime, timedelta
 
@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from wattfed.config.run import RunSettings
 from wattfed.config.spec import TrainingSpec
 from wattfed.errors import ConflictError, SettingsError, WattfedError
+from wattfed.federation.census import Census
 from wattfed.federation.records import AgentResult
 from wattfed.models.model import STARTER, Model, Models
 from wattfed.store import agents, runs
@@ -56,14 +57,37 @@ def queue(
 def _with_appliances(settings: RunSettings, before: TrainingSpec | None) -> RunSettings:
     if settings.appliances:
         return settings
-    # Agents are never asked for their appliances: a single-household agent would reveal what that household owns.
+    # Agents only count the appliances that they are asked about, since a list of names cannot be summed under masks.
     if before is None:
         raise SettingsError("The first run must name its appliances, as in appliances = ['heating', 'cooking'].")
     return settings.replace(
         appliances=before.appliances,
-        metered_homes=before.metered_homes | settings.metered_homes,
+        metered_homes=_without_zeros(before.metered_homes) | settings.metered_homes,
         homes_per_agent=(settings if "homes_per_agent" in settings.model_fields_set else before).homes_per_agent,
     )
+
+
+def _without_zeros(metered_homes: Mapping[str, int]) -> dict[str, int]:
+    """Returns the counts that a later run inherits. A zero means only that the earlier run's count was incomplete."""
+    return {name: count for name, count in metered_homes.items() if count}
+
+
+def apply_census(connection: sa.Connection, run: Run, census: Census, learned: Collection[str], *, whole: bool) -> Run:
+    """Sets a run's counts from its agents' own. If all agents were counted, what no home meters is left out.
+
+    Otherwise they are lower bounds. An appliance that is not known to be metered then stays, but is not reported.
+    """
+    if not census.homes and not whole:
+        return run
+    settings, note = run.settings, None
+    if whole:
+        settings, note = settings.without_unmetered(census.metered_homes, learned)
+    else:
+        bounds = settings.metered_homes, census.metered_homes
+        counts = {name: max(each.get(name, 0) for each in bounds) for name in settings.appliances}
+        settings = settings.replace(metered_homes=counts)
+    settings = settings.replace(homes_per_agent=max(census.homes / max(census.with_data, 1), 1))
+    return runs.amend(connection, run.id, settings, note)
 
 
 def starting_model(connection: sa.Connection, run: Run) -> Model | None:
@@ -113,6 +137,7 @@ def _schedule_repeat(connection: sa.Connection, run: Run, *, accepted: bool) -> 
     due_at, series = (run.started_at or now()) + timedelta(hours=hours), run.series or run.id
     # A repeat needs only one agent, so that an agent that has left for good cannot block it.
     settings = run.settings.replace(seed=(run.settings.seed + 1) % 2**53, recompute=False, rounds={"min_agents": 1})
+    settings = settings.model_copy(update={"metered_homes": _without_zeros(settings.metered_homes)})
     start_from = run.id if accepted else settings.start_from
     # If the starting model cannot be loaded again (say, it came from the operator's disk), train from scratch.
     for start in (None if start_from == "latest" else start_from, None):

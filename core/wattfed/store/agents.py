@@ -123,11 +123,18 @@ def take_resync_requests(connection: sa.Connection) -> list[str]:
     return list(connection.scalars(update.returning(agents.c.id)))
 
 
-def record_presence(connection: sa.Connection, connected: Collection[str]) -> None:
+def record_presence(connection: sa.Connection, connected: Collection[str], elapsed_s: float = 0) -> None:
+    """Records who is connected now. Those that were not at the last call have been away for `elapsed_s` longer."""
+    connection.execute(agents.update().where(~agents.c.connected).values(away_s=agents.c.away_s + elapsed_s))
     connection.execute(agents.update().where(agents.c.connected).values(connected=False))
     if connected:
-        present = agents.update().where(agents.c.id == sa.bindparam("agent")).values(connected=True, last_seen_at=now())
+        present = agents.update().where(agents.c.id == sa.bindparam("agent"))
+        present = present.values(connected=True, last_seen_at=now(), away_s=0)
         connection.execute(present, [{"agent": agent} for agent in connected])
+
+
+def away_for(connection: sa.Connection, seconds: float) -> set[str]:
+    return set(connection.scalars(sa.select(agents.c.id).where(agents.c.away_s >= seconds)))
 
 
 def record_updates(connection: sa.Connection, problems: Mapping[str, str | None]) -> None:

@@ -13,11 +13,12 @@ class RunMetrics(Performance, frozen=True):
     """A run's metrics are empty until it has finished. Errors in kWh come only from households that share hourly."""
 
     scores: Scores = Field({}, description="The agents' unit-free scores, weighted by their samples.")
-    agents: dict[str, AgentResult] = Field({}, description="Each agent's own metrics.")
+    agents: dict[str, AgentResult] = Field({}, description="Each agent's own metrics, if it is exempt from masking.")
 
 
 def run_metrics(connection: sa.Connection, id_: str) -> RunMetrics:
-    runs.get(connection, id_)
+    run = runs.get(connection, id_)
     reports = runs.reports(connection, id_)
     metrics = RunMetrics.of(list(published.get_evaluations(connection, id_)))
-    return metrics.model_copy(update={"scores": mean_scores(reports), "agents": reports})
+    summed = () if run.is_open and not run.active else runs.progress(connection, id_).final_results
+    return metrics.model_copy(update={"scores": mean_scores([*reports.values(), *summed]), "agents": reports})

@@ -120,3 +120,10 @@ def get_evaluations(connection: sa.Connection, run: str) -> Iterator[Evaluation]
     for content in connection.scalars(query).all():
         with suppress(ValidationError):  # Earlier releases stored figures that are too large to add up.
             yield Evaluation.model_validate_json(content)
+
+
+def starter_appliances(connection: sa.Connection) -> list[str]:
+    """Returns the starter model's appliances if any published month is by that model, which belongs to no run."""
+    by_starter = pages.c.resolution == "month", pages.c.content.contains('"run":"starter"')
+    content = connection.scalar(sa.select(pages.c.content).where(*by_starter).limit(1))
+    return list(BreakdownMonth.model_validate_json(content).appliances) if content else []

@@ -38,6 +38,7 @@ class Run(BaseModel, frozen=True):
     detail: str | None = Field(description="What it waits for or leaves out, or why it failed or was held back.")
     rounds: int = Field(description="Rounds committed so far.")
     epochs: int = Field(description="Epochs trained so far, of `settings.epochs`.")
+    epsilon_spent: float | None = Field(None, description="Under differential privacy, of `settings.privacy.epsilon`.")
     settings: RunSettings
     created_at: datetime
     due_at: datetime
@@ -62,6 +63,7 @@ _RUNS = sa.select(
     sa.func.coalesce(runs.c.note + " " + runs.c.detail, runs.c.note, runs.c.detail).label("detail"),
     runs.c.position["rounds"].as_integer().label("rounds"),
     runs.c.position["epochs"].as_integer().label("epochs"),
+    runs.c.position["epsilon"].as_float().label("epsilon_spent"),
 )
 _NEWEST_FIRST = _RUNS.order_by(runs.c.number.desc())
 
@@ -203,6 +205,19 @@ def commit(connection: sa.Connection, run: Run, model: Model, state: RunState, r
     upsert(connection, weights, {"run": run.id, "model": content, **blobs})
     if record:
         connection.execute(rounds.insert().values(run=run.id, number=record.number, record=record.model_dump_json()))
+
+
+def save_progress(connection: sa.Connection, id_: str, progress: RunProgress) -> None:
+    """Stores a change between rounds that leaves the weights as they are."""
+    _change(connection, id_, position=progress.model_dump())
+
+
+def amend(connection: sa.Connection, id_: str, settings: RunSettings, note: str | None) -> Run:
+    """Stores settings that were found out after the run was queued, and adds to the run's note."""
+    before = connection.scalar(sa.select(runs.c.note).where(runs.c.id == id_))
+    notes = before if before and note and note in before else " ".join(filter(None, [before, note])) or None
+    _change(connection, id_, settings=settings.model_dump(mode="json"), note=notes)
+    return get(connection, id_)
 
 
 def _blob(array: NDArray[Any] | None) -> memoryview | None:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import sqlalchemy as sa
 
-REVISION = "0003"
+REVISION = "0004"
 
 
 class Time(sa.TypeDecorator[datetime]):
@@ -55,11 +55,13 @@ agents = sa.Table(
     sa.Column("last_seen_at", Time),
     sa.Column("last_update_at", Time),
     sa.Column("problem", sa.Text),
+    # This counts only the time in which the coordinator was up.
+    sa.Column("away_s", sa.Float, nullable=False, server_default="0"),
     # This stays set until the coordinator has asked the agent to resync its households with the server.
     sa.Column("resync", sa.Boolean, nullable=False, server_default=sa.false()),
 )
 
-# This table has rows only for agents whose readings the operator holds. Other agents never report what they meter.
+# This table has rows only for agents whose readings the operator holds. A run counts the others under masks.
 metered_homes = sa.Table(
     "metered_homes",
     metadata,

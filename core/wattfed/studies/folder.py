@@ -58,6 +58,7 @@ class StudyFolder:
             self._progress("Trials", number, len(trials))
             # No study uses the starter model, so that setting tells no two trials apart.
             settings = trial.settings.model_dump(mode="json", exclude={"use_starter"})
+            _drop_later_defaults(settings)
             facts = {"labels": dict(trial.labels), "settings": settings}
             if not trial.settings.model.is_built_in:
                 facts["network"] = {"sha256": source_digest(load_class(trial.settings.model.name))}
@@ -115,3 +116,13 @@ def _digest(readings: Readings) -> str:
         digest.update(json.dumps(home.household.model_dump(), sort_keys=True).encode())
         digest.update(readings_table(home).select(sorted(home.table.drop("duration_s").columns)).write_csv().encode())
     return digest.hexdigest()
+
+
+def _drop_later_defaults(settings: dict[str, Any]) -> None:
+    """Removes the settings that version 1 of the records lacked, if at their defaults, so that names match."""
+    defaults = RunSettings().model_dump(mode="json")
+    for section, name in (("rounds", "masking"), ("guards", "aggregator"), ("guards", "trim")):
+        if settings[section][name] == defaults[section][name]:
+            del settings[section][name]
+    if settings["privacy"] is None:
+        del settings["privacy"]

@@ -5,20 +5,24 @@ from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
 import torch
 
 from wattfed.config.run import RunSettings
 from wattfed.errors import ReadingsError, SettingsError
 from wattfed.federation import clustering
-from wattfed.federation.aggregation import RefusedUpdateError, Update
+from wattfed.federation.aggregation import Update
+from wattfed.federation.aggregation.grid import DivergedError
 from wattfed.federation.algorithm import Algorithm
 from wattfed.federation.delta_log import DeltaLog
 from wattfed.federation.learner import Weights
 from wattfed.federation.local import final_models, local_update
+from wattfed.federation.payload import RefusedUpdateError
 from wattfed.federation.records import RoundRecord
 from wattfed.federation.rounds import Round
 from wattfed.federation.state import AgentState, Cluster, RunState
+from wattfed.learning import accounting
 from wattfed.models.model import HouseholdModel, Models
 from wattfed.names.tasks import LOCAL_RUN
 from wattfed.progress import Progress, silent, with_progress
@@ -45,6 +49,7 @@ class Trained(Models):
     clusters: list[Cluster] = field(default_factory=list)
     performance: Performance = field(default_factory=Performance)
     """This holds the errors on held-out data. It is empty if no data was held out."""
+    epsilon_spent: float | None = None
 
 
 def train(
@@ -75,7 +80,7 @@ class LocalRun:
         algorithm: Algorithm | None = None,
     ) -> None:
         assignment = assign(readings, settings, agents)
-        self.settings = settings = assignment.settings
+        self.settings = settings = accounting.with_noise_multiplier(assignment.settings, algorithm)
         self._federation = settings.federation(algorithm)
         if not settings.model.is_built_in:
             load_class(settings.model.name)
@@ -89,6 +94,10 @@ class LocalRun:
         if not self.learners:
             raise ReadingsError("No home has enough readings to train on.")
         roster = {name: learner.samples for name, learner in self.learners.items()}
+        if settings.privacy and len(roster) < settings.privacy.least_group:
+            raise SettingsError(
+                f"privacy.min_group is {settings.privacy.min_group}, but only {len(roster)} agents train."
+            )
         self._state = _clustered(
             assignment, RunState.initial(self._model.weights, self._federation.algorithm, roster=roster)
         )
@@ -97,33 +106,45 @@ class LocalRun:
         self.rounds: list[RoundRecord] = []
 
     def run_rounds(self, progress: Progress = silent, rounds: int | None = None) -> None:
-        """Runs rounds until the budget of epochs is spent, or until the run has completed `rounds` rounds in total."""
+        """Runs rounds until the epochs or the privacy budget are spent, or the run has completed `rounds` rounds."""
         with _workers(self._trainers) as pool:
             while self._state.progress.epochs < self.settings.epochs and len(self.rounds) != rounds:
+                if not accounting.can_afford(self.spec, self._state.progress.serial):
+                    return
                 self.rounds.append(self._run_round(pool))
                 progress("Training", self._state.progress.epochs, self.settings.epochs)
 
     def _run_round(self, pool: Executor) -> RoundRecord:
         """Runs one round and returns its record, which counts the bytes that a deployment would have sent."""
-        started, shared = time.monotonic(), self._state.shared
-        round_, bytes_down = Round(self._federation, self._state), 0
-
-        def answer(name: str) -> tuple[AgentState, Update]:
-            return local_update(
-                self._federation, name, self.learners[name], round_.instruction(name), shared, self._states[name]
-            )
-
-        for name, (state, update) in zip(round_.plan.agents, pool.map(answer, round_.plan.agents), strict=True):
-            try:
-                round_.add(name, update)
-            except RefusedUpdateError as error:
-                raise SettingsError(f"Training diverged on {name}: {error}. Lower the learning rate.") from error
+        started, round_, bytes_down = time.monotonic(), Round(self._federation, self._state), 0
+        round_.sums.invite(round_.cohorts)
+        for name, update in self._exchange(pool, round_):
             deltas = self._delta_log.since(update.cluster, self._versions[name])
-            bytes_down += shared[0].nbytes if deltas is None else sum(map(len, deltas))
-            self._states[name], self._versions[name] = state, self._delta_log.versions[update.cluster]
+            bytes_down += self._state.shared[0].nbytes if deltas is None else sum(map(len, deltas))
+            self._versions[name] = self._delta_log.versions[update.cluster]
         self._state = round_.close()
         self._delta_log.extend(round_.deltas, len(self._state.models))
-        return round_.record(bytes_down, round_.payload_bytes * round_.counted, time.monotonic() - started)
+        return round_.record(
+            bytes_down, round_.sums.shape.length * len(round_.sums.counted), time.monotonic() - started
+        )
+
+    def _exchange(self, pool: Executor, round_: Round) -> Iterator[tuple[str, Update]]:
+        """Has each invited agent train, and adds its update to the round. Masks would cancel, so they are left out."""
+        names = sorted(round_.sums.missing)
+        updates = pool.map(partial(self._update_of, round_), names)
+        for name in names:
+            try:
+                round_.add(name, update := next(updates))
+            except (RefusedUpdateError, DivergedError) as error:
+                raise SettingsError(f"Training diverged on {name}: {error}. Lower the learning rate.") from error
+            yield name, update
+
+    def _update_of(self, round_: Round, name: str, cohort_size: int = 1) -> Update:
+        learner, shared, before = self.learners[name], self._state.shared, self._states[name]
+        self._states[name], update = local_update(
+            self._federation, name, learner, round_.instruction(name), shared, before, cohort_size
+        )
+        return update
 
     def models_of(self, agent: str) -> tuple[Weights, Weights]:
         """Returns the shared model of the agent's cluster, and the agent's own model after the final pull toward it."""
@@ -151,6 +172,7 @@ class LocalRun:
             self.rounds,
             self._state.progress.clusters(),
             performance,
+            accounting.spent(self.spec, len(self.rounds)),
         )
 
 

@@ -60,6 +60,8 @@ function Details({ run, rounds, metrics, clusters, lost }) {
         ${final == null ? "In the last round" : "Of the household models"}, on held-out weeks; ${score.better} is better.
       <//>
       <${Figure} label="Weights moved" value=${bytes(bytesMoved(rounds))}>In ${number(seconds(rounds))} s of rounds.<//>
+      ${rounds.length > 0 && html`<${Masking} rounds=${rounds} />`}
+      ${settings.privacy && html`<${Budget} run=${run} />`}
     <//>
     ${settings.algorithm.name === "l2gd" && html`<${Coins} rounds=${rounds} p=${settings.algorithm.p} />`}
     <${Card} title="Scores by round"><${ScorePlot} lines=${linesOf(rounds, score.key)} score=${score} along="round" /><//>
@@ -69,6 +71,19 @@ function Details({ run, rounds, metrics, clusters, lost }) {
     ${settings.clustering && html`<${Clusters} clusters=${clusters ?? []} />`}
     <${Card}><details><summary>Settings</summary><pre>${JSON.stringify(settings, null, 2)}</pre></details><//>`;
 }
+
+function Masking({ rounds }) {
+  const masked = rounds.filter((round) => round.masked).length;
+  return html`
+    <${Figure} label="Masked rounds" value="${number(masked)} of ${number(rounds.length)}">
+      ${masked === rounds.length ? "Updates were summed under masks." : "In the others, only agents that allow it showed their updates."}
+    <//>`;
+}
+
+const Budget = ({ run }) => html`
+  <${Figure} label="Privacy spent" value="ε = ${number(run.epsilon_spent ?? 0, 2)}">
+    Of ${run.settings.privacy.epsilon}, with δ = ${run.settings.privacy.delta}.
+  <//>`;
 
 function Coins({ rounds, p }) {
   // Consecutive aggregations are computed as one step toward the mean, so they are drawn as one.

@@ -65,12 +65,15 @@ export function ByAgent({ rounds, metrics, score }) {
   const ended = Object.keys(final).length > 0;
   const columns = [
     ["Agent", (agent) => html`${agent}${last[agent].problem && html`<p class="problem">⚠ ${last[agent].problem}</p>`}`],
-    ["Days trained on", (agent) => number(last[agent].samples), "number wide"],
+    ["Days trained on", (agent) => number(last[agent].samples || null), "number wide"],
     ["Last round", (agent) => number(last[agent].scores[score.key], 3), "number"],
     ended && ["Shared model", (agent) => number(final[agent]?.scores[`shared_${score.key}`], 3), "number"],
     ended && ["Household models", (agent) => number(final[agent]?.scores[score.key], 3), "number"],
   ];
-  return html`<${Table} label="Scores by agent" columns=${columns} rows=${Object.keys(last)} />`;
+  const isHidden = Object.values(last).some(({ samples, problem }) => !samples && !problem);
+  return html`
+    ${isHidden && html`<p class="quiet">An agent without figures sent them under masks. They count in the run's scores.</p>`}
+    <${Table} label="Scores by agent" columns=${columns} rows=${Object.keys(last)} />`;
 }
 
 export const appliance = (name) => html`<span class="part"><${Swatch} name=${name} />${displayName(name)}</span>`;

@@ -81,7 +81,7 @@ def stream_breakdowns(
     if format == "json":
         return StreamingResponse(_as_json(breakdown_rows), media_type="application/json")
     with database.read() as connection:
-        header = csv_header(runs.all_appliances(connection), resolution)
+        header = csv_header([*runs.all_appliances(connection), *published.starter_appliances(connection)], resolution)
     return StreamingResponse(_as_csv(breakdown_rows, header), media_type="text/csv")
 
 

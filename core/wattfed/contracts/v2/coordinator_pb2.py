@@ -24,45 +24,49 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wattfed/contracts/v2/coordinator.proto\x12\x14wattfed.contracts.v2\"3\n\rEnrollRequest\x12\x0e\n\x06secret\x18\x01 \x01(\t\x12\x12\n\ncredential\x18\x02 \x01(\t\"\x1f\n\x0e\x45nrollResponse\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\x87\x02\n\x10SubscribeRequest\x12\x44\n\x07samples\x18\x01 \x03(\x0b\x32\x33.wattfed.contracts.v2.SubscribeRequest.SamplesEntry\x12J\n\nattributes\x18\x02 \x03(\x0b\x32\x36.wattfed.contracts.v2.SubscribeRequest.AttributesEntry\x1a.\n\x0cSamplesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"\x8c\x02\n\x10RoundInstruction\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0c\n\x04spec\x18\x03 \x01(\t\x12\x0c\n\x04pull\x18\x04 \x01(\x01\x12\x13\n\x0b\x66irst_epoch\x18\x05 \x01(\r\x12\x0e\n\x06\x65pochs\x18\x06 \x01(\r\x12\x14\n\x0crecompute_id\x18\x07 \x01(\t\x12\x14\n\x07\x63luster\x18\x08 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08\x63lusters\x18\t \x01(\r\x12,\n\x06\x61\x63tion\x18\n \x01(\x0e\x32\x1c.wattfed.contracts.v2.Action\x12\x12\n\nactive_run\x18\x0b \x01(\t\x12\x0f\n\x07vectors\x18\x0c \x01(\rB\n\n\x08_cluster\";\n\x0c\x46\x65tchRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07version\x18\x03 \x01(\x0c\"I\n\x05\x43hunk\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x0c\x12\x13\n\x06\x64\x65ltas\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\t\n\x07_deltas\"u\n\rSubmitRequest\x12.\n\x06report\x18\x01 \x01(\x0b\x32\x1c.wattfed.contracts.v2.ReportH\x00\x12,\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x1b.wattfed.contracts.v2.ChunkH\x00\x42\x06\n\x04part\"\xd2\x01\n\x06Report\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07samples\x18\x03 \x01(\x04\x12,\n\x06scores\x18\x04 \x01(\x0b\x32\x1c.wattfed.contracts.v2.Scores\x12\x0f\n\x07\x63luster\x18\x05 \x01(\r\x12\x14\n\x0cupdate_bytes\x18\x06 \x01(\x04\x12\x10\n\x08\x64\x65\x63lined\x18\x07 \x01(\t\x12\x34\n\ncomparison\x18\x08 \x01(\x0b\x32 .wattfed.contracts.v2.Comparison\"Y\n\nComparison\x12\x0e\n\x06shared\x18\x01 \x01(\x01\x12\x11\n\thousehold\x18\x02 \x01(\x01\x12\x10\n\x08\x62\x61seline\x18\x03 \x01(\x01\x12\x16\n\x0e\x61gainst_active\x18\x04 \x01(\x08\"\xd0\x02\n\x06Scores\x12\x11\n\x04\x65\x61\x63\x63\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03nde\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x18\n\x0bshared_eacc\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x17\n\nshared_nde\x18\x04 \x01(\x01H\x03\x88\x01\x01\x12\x1a\n\rrelative_rmse\x18\x05 \x01(\x01H\x04\x88\x01\x01\x12\x15\n\x08\x63overage\x18\x06 \x01(\x01H\x05\x88\x01\x01\x12!\n\x14shared_relative_rmse\x18\x07 \x01(\x01H\x06\x88\x01\x01\x12\x1c\n\x0fshared_coverage\x18\x08 \x01(\x01H\x07\x88\x01\x01\x42\x07\n\x05_eaccB\x06\n\x04_ndeB\x0e\n\x0c_shared_eaccB\r\n\x0b_shared_ndeB\x10\n\x0e_relative_rmseB\x0b\n\t_coverageB\x17\n\x15_shared_relative_rmseB\x12\n\x10_shared_coverage\"\x10\n\x0eSubmitResponse*T\n\x06\x41\x63tion\x12\x10\n\x0c\x41\x43TION_TRAIN\x10\x00\x12\x13\n\x0f\x41\x43TION_EVALUATE\x10\x01\x12\x10\n\x0c\x41\x43TION_ADOPT\x10\x02\x12\x11\n\rACTION_CANCEL\x10\x03\x32\xe4\x02\n\x0b\x43oordinator\x12S\n\x06\x45nroll\x12#.wattfed.contracts.v2.EnrollRequest\x1a$.wattfed.contracts.v2.EnrollResponse\x12]\n\tSubscribe\x12&.wattfed.contracts.v2.SubscribeRequest\x1a&.wattfed.contracts.v2.RoundInstruction0\x01\x12J\n\x05\x46\x65tch\x12\".wattfed.contracts.v2.FetchRequest\x1a\x1b.wattfed.contracts.v2.Chunk0\x01\x12U\n\x06Submit\x12#.wattfed.contracts.v2.SubmitRequest\x1a$.wattfed.contracts.v2.SubmitResponse(\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n&wattfed/contracts/v2/coordinator.proto\x12\x14wattfed.contracts.v2\"3\n\rEnrollRequest\x12\x0e\n\x06secret\x18\x01 \x01(\t\x12\x12\n\ncredential\x18\x02 \x01(\t\"\x1f\n\x0e\x45nrollResponse\x12\r\n\x05\x61gent\x18\x01 \x01(\t\"\xa9\x02\n\x10SubscribeRequest\x12\x46\n\x08trainers\x18\x01 \x03(\x0b\x32\x34.wattfed.contracts.v2.SubscribeRequest.TrainersEntry\x12J\n\nattributes\x18\x02 \x03(\x0b\x32\x36.wattfed.contracts.v2.SubscribeRequest.AttributesEntry\x1aN\n\rTrainersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12,\n\x05value\x18\x02 \x01(\x0b\x32\x1d.wattfed.contracts.v2.Trainer:\x02\x38\x01\x1a\x31\n\x0f\x41ttributesEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"j\n\x07Trainer\x12\x0b\n\x03key\x18\x01 \x01(\x0c\x12\x0f\n\x07samples\x18\x02 \x01(\x04\x12,\n\x06\x63ohort\x18\x03 \x03(\x0b\x32\x1c.wattfed.contracts.v2.Member\x12\x13\n\x0bhas_counted\x18\x04 \x01(\x08\"6\n\x06Member\x12\r\n\x05\x61gent\x18\x01 \x01(\t\x12\x0b\n\x03key\x18\x02 \x01(\x0c\x12\x10\n\x08previous\x18\x03 \x01(\t\"\xda\x03\n\x10RoundInstruction\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0c\n\x04spec\x18\x03 \x01(\t\x12\x0c\n\x04pull\x18\x04 \x01(\x01\x12\x13\n\x0b\x66irst_epoch\x18\x05 \x01(\r\x12\x0e\n\x06\x65pochs\x18\x06 \x01(\r\x12\x14\n\x0crecompute_id\x18\x07 \x01(\t\x12\x14\n\x07\x63luster\x18\x08 \x01(\rH\x00\x88\x01\x01\x12\x10\n\x08\x63lusters\x18\t \x01(\r\x12,\n\x06\x61\x63tion\x18\n \x01(\x0e\x32\x1c.wattfed.contracts.v2.Action\x12\x12\n\nactive_run\x18\x0b \x01(\t\x12\x0f\n\x07vectors\x18\x0c \x01(\r\x12\x0e\n\x06serial\x18\r \x01(\x04\x12\x16\n\x0e\x63ounted_serial\x18\x0e \x01(\x04\x12(\n\x04grid\x18\x0f \x01(\x0b\x32\x1a.wattfed.contracts.v2.Grid\x12+\n\x05group\x18\x10 \x03(\x0b\x32\x1c.wattfed.contracts.v2.Member\x12\x0f\n\x07\x61ttempt\x18\x11 \x01(\x0c\x12,\n\x06\x63ohort\x18\x12 \x03(\x0b\x32\x1c.wattfed.contracts.v2.Member\x12\x0e\n\x06notice\x18\x13 \x01(\tB\n\n\x08_cluster\"Q\n\x04Grid\x12\r\n\x05norms\x18\x01 \x03(\x01\x12\x0c\n\x04\x66ine\x18\x02 \x01(\x08\x12\x18\n\x10reference_weight\x18\x03 \x01(\x01\x12\x12\n\nmax_weight\x18\x04 \x01(\x01\";\n\x0c\x46\x65tchRequest\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07version\x18\x03 \x01(\x0c\"I\n\x05\x43hunk\x12\x0f\n\x07weights\x18\x01 \x01(\x0c\x12\x0f\n\x07version\x18\x02 \x01(\x0c\x12\x13\n\x06\x64\x65ltas\x18\x03 \x01(\rH\x00\x88\x01\x01\x42\t\n\x07_deltas\"u\n\rSubmitRequest\x12.\n\x06report\x18\x01 \x01(\x0b\x32\x1c.wattfed.contracts.v2.ReportH\x00\x12,\n\x05\x63hunk\x18\x02 \x01(\x0b\x32\x1b.wattfed.contracts.v2.ChunkH\x00\x42\x06\n\x04part\"\xd3\x01\n\x06Report\x12\x0b\n\x03run\x18\x01 \x01(\t\x12\r\n\x05round\x18\x02 \x01(\r\x12\x0f\n\x07samples\x18\x03 \x01(\x04\x12,\n\x06scores\x18\x04 \x01(\x0b\x32\x1c.wattfed.contracts.v2.Scores\x12\x0f\n\x07\x63luster\x18\x05 \x01(\r\x12\x14\n\x0cupdate_bytes\x18\x06 \x01(\x04\x12\x10\n\x08\x64\x65\x63lined\x18\x07 \x01(\t\x12\x0f\n\x07\x61ttempt\x18\x08 \x01(\x0c\x12\x0f\n\x07refused\x18\t \x01(\t\x12\x13\n\x0bnext_serial\x18\n \x01(\x04\"\x90\x01\n\x06Scores\x12\x11\n\x04\x65\x61\x63\x63\x18\x01 \x01(\x01H\x00\x88\x01\x01\x12\x10\n\x03nde\x18\x02 \x01(\x01H\x01\x88\x01\x01\x12\x1a\n\rrelative_rmse\x18\x03 \x01(\x01H\x02\x88\x01\x01\x12\x15\n\x08\x63overage\x18\x04 \x01(\x01H\x03\x88\x01\x01\x42\x07\n\x05_eaccB\x06\n\x04_ndeB\x10\n\x0e_relative_rmseB\x0b\n\t_coverage\"\x10\n\x0eSubmitResponse*w\n\x06\x41\x63tion\x12\x10\n\x0c\x41\x43TION_TRAIN\x10\x00\x12\x13\n\x0f\x41\x43TION_EVALUATE\x10\x01\x12\x10\n\x0c\x41\x43TION_ADOPT\x10\x02\x12\x11\n\rACTION_CANCEL\x10\x03\x12\x10\n\x0c\x41\x43TION_COUNT\x10\x04\x12\x0f\n\x0b\x41\x43TION_WAIT\x10\x05\x32\xe4\x02\n\x0b\x43oordinator\x12S\n\x06\x45nroll\x12#.wattfed.contracts.v2.EnrollRequest\x1a$.wattfed.contracts.v2.EnrollResponse\x12]\n\tSubscribe\x12&.wattfed.contracts.v2.SubscribeRequest\x1a&.wattfed.contracts.v2.RoundInstruction0\x01\x12J\n\x05\x46\x65tch\x12\".wattfed.contracts.v2.FetchRequest\x1a\x1b.wattfed.contracts.v2.Chunk0\x01\x12U\n\x06Submit\x12#.wattfed.contracts.v2.SubmitRequest\x1a$.wattfed.contracts.v2.SubmitResponse(\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'wattfed.contracts.v2.coordinator_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_SUBSCRIBEREQUEST_SAMPLESENTRY']._loaded_options = None
-  _globals['_SUBSCRIBEREQUEST_SAMPLESENTRY']._serialized_options = b'8\001'
+  _globals['_SUBSCRIBEREQUEST_TRAINERSENTRY']._loaded_options = None
+  _globals['_SUBSCRIBEREQUEST_TRAINERSENTRY']._serialized_options = b'8\001'
   _globals['_SUBSCRIBEREQUEST_ATTRIBUTESENTRY']._loaded_options = None
   _globals['_SUBSCRIBEREQUEST_ATTRIBUTESENTRY']._serialized_options = b'8\001'
-  _globals['_ACTION']._serialized_start=1603
-  _globals['_ACTION']._serialized_end=1687
+  _globals['_ACTION']._serialized_start=1808
+  _globals['_ACTION']._serialized_end=1927
   _globals['_ENROLLREQUEST']._serialized_start=64
   _globals['_ENROLLREQUEST']._serialized_end=115
   _globals['_ENROLLRESPONSE']._serialized_start=117
   _globals['_ENROLLRESPONSE']._serialized_end=148
   _globals['_SUBSCRIBEREQUEST']._serialized_start=151
-  _globals['_SUBSCRIBEREQUEST']._serialized_end=414
-  _globals['_SUBSCRIBEREQUEST_SAMPLESENTRY']._serialized_start=317
-  _globals['_SUBSCRIBEREQUEST_SAMPLESENTRY']._serialized_end=363
-  _globals['_SUBSCRIBEREQUEST_ATTRIBUTESENTRY']._serialized_start=365
-  _globals['_SUBSCRIBEREQUEST_ATTRIBUTESENTRY']._serialized_end=414
-  _globals['_ROUNDINSTRUCTION']._serialized_start=417
-  _globals['_ROUNDINSTRUCTION']._serialized_end=685
-  _globals['_FETCHREQUEST']._serialized_start=687
-  _globals['_FETCHREQUEST']._serialized_end=746
-  _globals['_CHUNK']._serialized_start=748
-  _globals['_CHUNK']._serialized_end=821
-  _globals['_SUBMITREQUEST']._serialized_start=823
-  _globals['_SUBMITREQUEST']._serialized_end=940
-  _globals['_REPORT']._serialized_start=943
-  _globals['_REPORT']._serialized_end=1153
-  _globals['_COMPARISON']._serialized_start=1155
-  _globals['_COMPARISON']._serialized_end=1244
-  _globals['_SCORES']._serialized_start=1247
-  _globals['_SCORES']._serialized_end=1583
-  _globals['_SUBMITRESPONSE']._serialized_start=1585
-  _globals['_SUBMITRESPONSE']._serialized_end=1601
-  _globals['_COORDINATOR']._serialized_start=1690
-  _globals['_COORDINATOR']._serialized_end=2046
+  _globals['_SUBSCRIBEREQUEST']._serialized_end=448
+  _globals['_SUBSCRIBEREQUEST_TRAINERSENTRY']._serialized_start=319
+  _globals['_SUBSCRIBEREQUEST_TRAINERSENTRY']._serialized_end=397
+  _globals['_SUBSCRIBEREQUEST_ATTRIBUTESENTRY']._serialized_start=399
+  _globals['_SUBSCRIBEREQUEST_ATTRIBUTESENTRY']._serialized_end=448
+  _globals['_TRAINER']._serialized_start=450
+  _globals['_TRAINER']._serialized_end=556
+  _globals['_MEMBER']._serialized_start=558
+  _globals['_MEMBER']._serialized_end=612
+  _globals['_ROUNDINSTRUCTION']._serialized_start=615
+  _globals['_ROUNDINSTRUCTION']._serialized_end=1089
+  _globals['_GRID']._serialized_start=1091
+  _globals['_GRID']._serialized_end=1172
+  _globals['_FETCHREQUEST']._serialized_start=1174
+  _globals['_FETCHREQUEST']._serialized_end=1233
+  _globals['_CHUNK']._serialized_start=1235
+  _globals['_CHUNK']._serialized_end=1308
+  _globals['_SUBMITREQUEST']._serialized_start=1310
+  _globals['_SUBMITREQUEST']._serialized_end=1427
+  _globals['_REPORT']._serialized_start=1430
+  _globals['_REPORT']._serialized_end=1641
+  _globals['_SCORES']._serialized_start=1644
+  _globals['_SCORES']._serialized_end=1788
+  _globals['_SUBMITRESPONSE']._serialized_start=1790
+  _globals['_SUBMITRESPONSE']._serialized_end=1806
+  _globals['_COORDINATOR']._serialized_start=1930
+  _globals['_COORDINATOR']._serialized_end=2286
 # @@protoc_insertion_point(module_scope)

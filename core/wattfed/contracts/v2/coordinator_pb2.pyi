@@ -3,8 +3,8 @@
 isort:skip_file
 This is the gRPC contract between the agents and the coordinator.
 
-Only weights, control messages, sample counts and unit-free pooled scores belong here: no
-readings, no times of readings, no kWh and nothing by appliance. A test holds the list of fields.
+Only weights, control messages, sample counts and unit-free pooled scores belong here: no readings, no times of
+readings and no kWh. An agent that is not exempt sends all its figures under masks. A test holds the list of fields.
 """
 
 from collections import abc as _abc
@@ -37,6 +37,10 @@ class _ActionEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Action.ValueTy
     """This is the active run. Use its models from now on."""
     ACTION_CANCEL: _Action.ValueType  # 3
     """The run was stopped. Break off any work on it, and send no result."""
+    ACTION_COUNT: _Action.ValueType  # 4
+    """Store the cohort, and say under masks whether the agent has data for this run and what its homes meter."""
+    ACTION_WAIT: _Action.ValueType  # 5
+    """The agent is not part of the run. Log the notice, and send no result."""
 
 class Action(_Action, metaclass=_ActionEnumTypeWrapper): ...
 
@@ -48,6 +52,10 @@ ACTION_ADOPT: Action.ValueType  # 2
 """This is the active run. Use its models from now on."""
 ACTION_CANCEL: Action.ValueType  # 3
 """The run was stopped. Break off any work on it, and send no result."""
+ACTION_COUNT: Action.ValueType  # 4
+"""Store the cohort, and say under masks whether the agent has data for this run and what its homes meter."""
+ACTION_WAIT: Action.ValueType  # 5
+"""The agent is not part of the run. Log the notice, and send no result."""
 Global___Action: _TypeAlias = Action  # noqa: Y015
 
 @_typing.final
@@ -96,20 +104,21 @@ class SubscribeRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     @_typing.final
-    class SamplesEntry(_message.Message):
+    class TrainersEntry(_message.Message):
         DESCRIPTOR: _descriptor.Descriptor
 
         KEY_FIELD_NUMBER: _builtins.int
         VALUE_FIELD_NUMBER: _builtins.int
         key: _builtins.str
-        value: _builtins.int
+        @_builtins.property
+        def value(self) -> Global___Trainer: ...
         def __init__(
             self,
             *,
             key: _builtins.str = ...,
-            value: _builtins.int = ...,
+            value: Global___Trainer | None = ...,
         ) -> None: ...
-        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        _HasFieldArgType: _TypeAlias = _typing.Literal["value", b"value"]  # noqa: Y015
         def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
         _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
@@ -135,11 +144,11 @@ class SubscribeRequest(_message.Message):
         def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
         def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-    SAMPLES_FIELD_NUMBER: _builtins.int
+    TRAINERS_FIELD_NUMBER: _builtins.int
     ATTRIBUTES_FIELD_NUMBER: _builtins.int
     @_builtins.property
-    def samples(self) -> _containers.ScalarMap[_builtins.str, _builtins.int]:
-        """By task, the days that the agent can train on. Zero if it only applies that task's shared model."""
+    def trainers(self) -> _containers.MessageMap[_builtins.str, Global___Trainer]:
+        """This has an entry for each task that the agent can train."""
 
     @_builtins.property
     def attributes(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -148,16 +157,76 @@ class SubscribeRequest(_message.Message):
     def __init__(
         self,
         *,
-        samples: _abc.Mapping[_builtins.str, _builtins.int] | None = ...,
+        trainers: _abc.Mapping[_builtins.str, Global___Trainer] | None = ...,
         attributes: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "samples", b"samples"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attributes", b"attributes", "trainers", b"trainers"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SubscribeRequest: _TypeAlias = SubscribeRequest  # noqa: Y015
+
+@_typing.final
+class Trainer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    KEY_FIELD_NUMBER: _builtins.int
+    SAMPLES_FIELD_NUMBER: _builtins.int
+    COHORT_FIELD_NUMBER: _builtins.int
+    HAS_COUNTED_FIELD_NUMBER: _builtins.int
+    key: _builtins.bytes
+    """The agent's public X25519 key for this task."""
+    samples: _builtins.int
+    """The days that it can train on, if it is exempt from masking. Otherwise zero."""
+    has_counted: _builtins.bool
+    """Whether it has sent its appliance counts as an exempt agent."""
+    @_builtins.property
+    def cohort(self) -> _containers.RepeatedCompositeFieldContainer[Global___Member]:
+        """The cohort that it has stored, if any."""
+
+    def __init__(
+        self,
+        *,
+        key: _builtins.bytes = ...,
+        samples: _builtins.int = ...,
+        cohort: _abc.Iterable[Global___Member] | None = ...,
+        has_counted: _builtins.bool = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cohort", b"cohort", "has_counted", b"has_counted", "key", b"key", "samples", b"samples"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Trainer: _TypeAlias = Trainer  # noqa: Y015
+
+@_typing.final
+class Member(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AGENT_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    PREVIOUS_FIELD_NUMBER: _builtins.int
+    agent: _builtins.str
+    key: _builtins.bytes
+    previous: _builtins.str
+    """In a cohort: the id of the member's cohort before it."""
+    def __init__(
+        self,
+        *,
+        agent: _builtins.str = ...,
+        key: _builtins.bytes = ...,
+        previous: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["agent", b"agent", "key", b"key", "previous", b"previous"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Member: _TypeAlias = Member  # noqa: Y015
 
 @_typing.final
 class RoundInstruction(_message.Message):
@@ -175,6 +244,13 @@ class RoundInstruction(_message.Message):
     ACTION_FIELD_NUMBER: _builtins.int
     ACTIVE_RUN_FIELD_NUMBER: _builtins.int
     VECTORS_FIELD_NUMBER: _builtins.int
+    SERIAL_FIELD_NUMBER: _builtins.int
+    COUNTED_SERIAL_FIELD_NUMBER: _builtins.int
+    GRID_FIELD_NUMBER: _builtins.int
+    GROUP_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    COHORT_FIELD_NUMBER: _builtins.int
+    NOTICE_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     round: _builtins.int
     spec: _builtins.str
@@ -194,6 +270,22 @@ class RoundInstruction(_message.Message):
     """For an evaluation: the run whose models are in use, if there is one."""
     vectors: _builtins.int
     """How many vectors each cluster has: its model, and then the algorithm's downloads."""
+    serial: _builtins.int
+    """An agent that is not exempt has one payload for each serial number of a run, whatever the attempt."""
+    counted_serial: _builtins.int
+    """The serial number of the agent's last update that was counted."""
+    attempt: _builtins.bytes
+    notice: _builtins.str
+    @_builtins.property
+    def grid(self) -> Global___Grid: ...
+    @_builtins.property
+    def group(self) -> _containers.RepeatedCompositeFieldContainer[Global___Member]:
+        """The agents that mask together, this one included, and the random id of their attempt."""
+
+    @_builtins.property
+    def cohort(self) -> _containers.RepeatedCompositeFieldContainer[Global___Member]:
+        """For a count: the agent's cohort."""
+
     def __init__(
         self,
         *,
@@ -209,16 +301,57 @@ class RoundInstruction(_message.Message):
         action: Global___Action.ValueType = ...,
         active_run: _builtins.str = ...,
         vectors: _builtins.int = ...,
+        serial: _builtins.int = ...,
+        counted_serial: _builtins.int = ...,
+        grid: Global___Grid | None = ...,
+        group: _abc.Iterable[Global___Member] | None = ...,
+        attempt: _builtins.bytes = ...,
+        cohort: _abc.Iterable[Global___Member] | None = ...,
+        notice: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_cluster", b"_cluster", "cluster", b"cluster"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_cluster", b"_cluster", "cluster", b"cluster", "grid", b"grid"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cluster", b"_cluster", "action", b"action", "active_run", b"active_run", "cluster", b"cluster", "clusters", b"clusters", "epochs", b"epochs", "first_epoch", b"first_epoch", "pull", b"pull", "recompute_id", b"recompute_id", "round", b"round", "run", b"run", "spec", b"spec", "vectors", b"vectors"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_cluster", b"_cluster", "action", b"action", "active_run", b"active_run", "attempt", b"attempt", "cluster", b"cluster", "clusters", b"clusters", "cohort", b"cohort", "counted_serial", b"counted_serial", "epochs", b"epochs", "first_epoch", b"first_epoch", "grid", b"grid", "group", b"group", "notice", b"notice", "pull", b"pull", "recompute_id", b"recompute_id", "round", b"round", "run", b"run", "serial", b"serial", "spec", b"spec", "vectors", b"vectors"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__cluster: _TypeAlias = _typing.Literal["cluster"]  # noqa: Y015
     _WhichOneofArgType__cluster: _TypeAlias = _typing.Literal["_cluster", b"_cluster"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType__cluster) -> _WhichOneofReturnType__cluster | None: ...
 
 Global___RoundInstruction: _TypeAlias = RoundInstruction  # noqa: Y015
+
+@_typing.final
+class Grid(_message.Message):
+    """This puts the updates of a masked round on one scale."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NORMS_FIELD_NUMBER: _builtins.int
+    FINE_FIELD_NUMBER: _builtins.int
+    REFERENCE_WEIGHT_FIELD_NUMBER: _builtins.int
+    MAX_WEIGHT_FIELD_NUMBER: _builtins.int
+    fine: _builtins.bool
+    """Whether words have 32 bits, and not 8."""
+    reference_weight: _builtins.float
+    max_weight: _builtins.float
+    @_builtins.property
+    def norms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.float]:
+        """Each vector's usual norm."""
+
+    def __init__(
+        self,
+        *,
+        norms: _abc.Iterable[_builtins.float] | None = ...,
+        fine: _builtins.bool = ...,
+        reference_weight: _builtins.float = ...,
+        max_weight: _builtins.float = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fine", b"fine", "max_weight", b"max_weight", "norms", b"norms", "reference_weight", b"reference_weight"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Grid: _TypeAlias = Grid  # noqa: Y015
 
 @_typing.final
 class FetchRequest(_message.Message):
@@ -315,21 +448,28 @@ class Report(_message.Message):
     CLUSTER_FIELD_NUMBER: _builtins.int
     UPDATE_BYTES_FIELD_NUMBER: _builtins.int
     DECLINED_FIELD_NUMBER: _builtins.int
-    COMPARISON_FIELD_NUMBER: _builtins.int
+    ATTEMPT_FIELD_NUMBER: _builtins.int
+    REFUSED_FIELD_NUMBER: _builtins.int
+    NEXT_SERIAL_FIELD_NUMBER: _builtins.int
     run: _builtins.str
     round: _builtins.int
     samples: _builtins.int
-    """Zero if the agent has nothing to train this run on."""
+    """Only an exempt agent gives its samples and scores here."""
     cluster: _builtins.int
     """The cluster that the agent chose, if the instruction gave none."""
     update_bytes: _builtins.int
-    """The length of the update that follows. A stream that ends sooner was broken off, and does not count."""
+    """The length of the payload that follows. A stream that ends sooner was broken off, and does not count.
+    With no payload and no reason below, the agent has nothing to train this run on.
+    """
     declined: _builtins.str
     """Why the agent takes no part in this run, if its reason is not a lack of data."""
+    attempt: _builtins.bytes
+    refused: _builtins.str
+    """Why the agent sends nothing this time."""
+    next_serial: _builtins.int
+    """With a refusal: the agent could answer if it were asked anew, under this serial number or a later one."""
     @_builtins.property
     def scores(self) -> Global___Scores: ...
-    @_builtins.property
-    def comparison(self) -> Global___Comparison: ...
     def __init__(
         self,
         *,
@@ -340,46 +480,17 @@ class Report(_message.Message):
         cluster: _builtins.int = ...,
         update_bytes: _builtins.int = ...,
         declined: _builtins.str = ...,
-        comparison: Global___Comparison | None = ...,
+        attempt: _builtins.bytes = ...,
+        refused: _builtins.str = ...,
+        next_serial: _builtins.int = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["comparison", b"comparison", "scores", b"scores"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["scores", b"scores"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["cluster", b"cluster", "comparison", b"comparison", "declined", b"declined", "round", b"round", "run", b"run", "samples", b"samples", "scores", b"scores", "update_bytes", b"update_bytes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["attempt", b"attempt", "cluster", b"cluster", "declined", b"declined", "next_serial", b"next_serial", "refused", b"refused", "round", b"round", "run", b"run", "samples", b"samples", "scores", b"scores", "update_bytes", b"update_bytes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Report: _TypeAlias = Report  # noqa: Y015
-
-@_typing.final
-class Comparison(_message.Message):
-    """Eacc, or RMSE over that of the 28-day mean, on the same data."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    SHARED_FIELD_NUMBER: _builtins.int
-    HOUSEHOLD_FIELD_NUMBER: _builtins.int
-    BASELINE_FIELD_NUMBER: _builtins.int
-    AGAINST_ACTIVE_FIELD_NUMBER: _builtins.int
-    shared: _builtins.float
-    household: _builtins.float
-    baseline: _builtins.float
-    against_active: _builtins.bool
-    """Whether the baseline is the active model, and not the naive method."""
-    def __init__(
-        self,
-        *,
-        shared: _builtins.float = ...,
-        household: _builtins.float = ...,
-        baseline: _builtins.float = ...,
-        against_active: _builtins.bool = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["against_active", b"against_active", "baseline", b"baseline", "household", b"household", "shared", b"shared"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Comparison: _TypeAlias = Comparison  # noqa: Y015
 
 @_typing.final
 class Scores(_message.Message):
@@ -389,37 +500,24 @@ class Scores(_message.Message):
 
     EACC_FIELD_NUMBER: _builtins.int
     NDE_FIELD_NUMBER: _builtins.int
-    SHARED_EACC_FIELD_NUMBER: _builtins.int
-    SHARED_NDE_FIELD_NUMBER: _builtins.int
     RELATIVE_RMSE_FIELD_NUMBER: _builtins.int
     COVERAGE_FIELD_NUMBER: _builtins.int
-    SHARED_RELATIVE_RMSE_FIELD_NUMBER: _builtins.int
-    SHARED_COVERAGE_FIELD_NUMBER: _builtins.int
     eacc: _builtins.float
     nde: _builtins.float
-    shared_eacc: _builtins.float
-    """These two score the shared model without fine-tuning, once training is over."""
-    shared_nde: _builtins.float
     relative_rmse: _builtins.float
     """For forecasts: RMSE over that of the 28-day mean, and the share of readings inside the band."""
     coverage: _builtins.float
-    shared_relative_rmse: _builtins.float
-    shared_coverage: _builtins.float
     def __init__(
         self,
         *,
         eacc: _builtins.float | None = ...,
         nde: _builtins.float | None = ...,
-        shared_eacc: _builtins.float | None = ...,
-        shared_nde: _builtins.float | None = ...,
         relative_rmse: _builtins.float | None = ...,
         coverage: _builtins.float | None = ...,
-        shared_relative_rmse: _builtins.float | None = ...,
-        shared_coverage: _builtins.float | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["_coverage", b"_coverage", "_eacc", b"_eacc", "_nde", b"_nde", "_relative_rmse", b"_relative_rmse", "_shared_coverage", b"_shared_coverage", "_shared_eacc", b"_shared_eacc", "_shared_nde", b"_shared_nde", "_shared_relative_rmse", b"_shared_relative_rmse", "coverage", b"coverage", "eacc", b"eacc", "nde", b"nde", "relative_rmse", b"relative_rmse", "shared_coverage", b"shared_coverage", "shared_eacc", b"shared_eacc", "shared_nde", b"shared_nde", "shared_relative_rmse", b"shared_relative_rmse"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_coverage", b"_coverage", "_eacc", b"_eacc", "_nde", b"_nde", "_relative_rmse", b"_relative_rmse", "coverage", b"coverage", "eacc", b"eacc", "nde", b"nde", "relative_rmse", b"relative_rmse"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_coverage", b"_coverage", "_eacc", b"_eacc", "_nde", b"_nde", "_relative_rmse", b"_relative_rmse", "_shared_coverage", b"_shared_coverage", "_shared_eacc", b"_shared_eacc", "_shared_nde", b"_shared_nde", "_shared_relative_rmse", b"_shared_relative_rmse", "coverage", b"coverage", "eacc", b"eacc", "nde", b"nde", "relative_rmse", b"relative_rmse", "shared_coverage", b"shared_coverage", "shared_eacc", b"shared_eacc", "shared_nde", b"shared_nde", "shared_relative_rmse", b"shared_relative_rmse"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_coverage", b"_coverage", "_eacc", b"_eacc", "_nde", b"_nde", "_relative_rmse", b"_relative_rmse", "coverage", b"coverage", "eacc", b"eacc", "nde", b"nde", "relative_rmse", b"relative_rmse"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__coverage: _TypeAlias = _typing.Literal["coverage"]  # noqa: Y015
     _WhichOneofArgType__coverage: _TypeAlias = _typing.Literal["_coverage", b"_coverage"]  # noqa: Y015
@@ -429,14 +527,6 @@ class Scores(_message.Message):
     _WhichOneofArgType__nde: _TypeAlias = _typing.Literal["_nde", b"_nde"]  # noqa: Y015
     _WhichOneofReturnType__relative_rmse: _TypeAlias = _typing.Literal["relative_rmse"]  # noqa: Y015
     _WhichOneofArgType__relative_rmse: _TypeAlias = _typing.Literal["_relative_rmse", b"_relative_rmse"]  # noqa: Y015
-    _WhichOneofReturnType__shared_coverage: _TypeAlias = _typing.Literal["shared_coverage"]  # noqa: Y015
-    _WhichOneofArgType__shared_coverage: _TypeAlias = _typing.Literal["_shared_coverage", b"_shared_coverage"]  # noqa: Y015
-    _WhichOneofReturnType__shared_eacc: _TypeAlias = _typing.Literal["shared_eacc"]  # noqa: Y015
-    _WhichOneofArgType__shared_eacc: _TypeAlias = _typing.Literal["_shared_eacc", b"_shared_eacc"]  # noqa: Y015
-    _WhichOneofReturnType__shared_nde: _TypeAlias = _typing.Literal["shared_nde"]  # noqa: Y015
-    _WhichOneofArgType__shared_nde: _TypeAlias = _typing.Literal["_shared_nde", b"_shared_nde"]  # noqa: Y015
-    _WhichOneofReturnType__shared_relative_rmse: _TypeAlias = _typing.Literal["shared_relative_rmse"]  # noqa: Y015
-    _WhichOneofArgType__shared_relative_rmse: _TypeAlias = _typing.Literal["_shared_relative_rmse", b"_shared_relative_rmse"]  # noqa: Y015
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__coverage) -> _WhichOneofReturnType__coverage | None: ...
     @_typing.overload
@@ -445,14 +535,6 @@ class Scores(_message.Message):
     def WhichOneof(self, oneof_group: _WhichOneofArgType__nde) -> _WhichOneofReturnType__nde | None: ...
     @_typing.overload
     def WhichOneof(self, oneof_group: _WhichOneofArgType__relative_rmse) -> _WhichOneofReturnType__relative_rmse | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_coverage) -> _WhichOneofReturnType__shared_coverage | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_eacc) -> _WhichOneofReturnType__shared_eacc | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_nde) -> _WhichOneofReturnType__shared_nde | None: ...
-    @_typing.overload
-    def WhichOneof(self, oneof_group: _WhichOneofArgType__shared_relative_rmse) -> _WhichOneofReturnType__shared_relative_rmse | None: ...
 
 Global___Scores: _TypeAlias = Scores  # noqa: Y015
 

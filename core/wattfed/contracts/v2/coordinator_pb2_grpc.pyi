@@ -3,8 +3,8 @@
 isort:skip_file
 This is the gRPC contract between the agents and the coordinator.
 
-Only weights, control messages, sample counts and unit-free pooled scores belong here: no
-readings, no times of readings, no kWh and nothing by appliance. A test holds the list of fields.
+Only weights, control messages, sample counts and unit-free pooled scores belong here: no readings, no times of
+readings and no kWh. An agent that is not exempt sends all its figures under masks. A test holds the list of fields.
 """
 
 from collections import abc as _abc
