@@ -13,7 +13,7 @@ HA_VENV ?= build/home-assistant-$(HA_VERSION)
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
 
-.PHONY: demo install test test-compose test-home-assistant test-network bench bench-accuracy bench-forecasts starter vendor lint format proto check-aarch64 constraints
+.PHONY: demo install test test-compose test-home-assistant test-network bench bench-accuracy bench-forecasts bench-privacy starter vendor lint format proto check-aarch64 constraints
 
 demo: $(VENV)/.installed
 	@exec $(BIN)/wattfed up --dir .demo $(ARGS)
@@ -42,6 +42,9 @@ bench-accuracy: $(VENV)/.installed
 
 bench-forecasts: $(VENV)/.installed
 	$(BIN)/python -m benchmarks.forecasts $(DATA) $(ARGS)
+
+bench-privacy: $(VENV)/.installed
+	$(BIN)/python -m benchmarks.privacy $(DATA) $(ARGS)
 
 starter: $(VENV)/.installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m benchmarks.starter $(DATA) $(ARGS)

@@ -1,5 +1,7 @@
 """This module assembles the `wattfed` command, and shows its errors without a traceback."""
 
+import atexit
+import gc
 import io
 import os
 import sys
@@ -47,6 +49,9 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")
     allow_allocator_tuning()
+    # Scanning the objects that torch makes on import, again and again and then at exit, would take a second.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"
     with without_traceback():
         app(prog_name="wattfed")

@@ -5,13 +5,11 @@ from contextlib import contextmanager
 
 import structlog
 
-from wattfed.disaggregation.days import training_days
 from wattfed.errors import ReadingsError, StateError, WattfedError
-from wattfed.forecasting.series import forecast_days
 from wattfed.names.tasks import TASK_NAMES, TaskName
 from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home
-from wattfed.readings.intervals import hourly
+from wattfed.training.assignment import trainable_days
 from wattfed_agent.forgetting import purge
 from wattfed_agent.home_assistant.client import HomeAssistantClient
 from wattfed_agent.households import Households
@@ -91,8 +89,7 @@ class Homes:
         for id_ in sorted(ids):
             self._samples.pop(id_, None)
             with self.logging_errors(id_):
-                hours = hourly(Home(self.households.get(id_), self.store.table(id_)))
-                self._samples[id_] = {"disaggregate": training_days(hours), "forecast": forecast_days(hours)}
+                self._samples[id_] = trainable_days(Home(self.households.get(id_), self.store.table(id_)))
 
     @contextmanager
     def logging_errors(self, id_: str) -> Iterator[None]:

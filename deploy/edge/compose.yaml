@@ -23,6 +23,7 @@ services:
       - WATTFED_SENSOR
       - WATTFED_READ_SENSORS
       - WATTFED_TRAIN
+      - WATTFED_ALLOW_UNMASKED
     volumes:
       # Without a folder of readings, this one is empty, and the meter is Home Assistant's.
       - ${WATTFED_READINGS:-no-readings}:/readings:ro

@@ -1,5 +1,6 @@
 """This module runs the services as child processes that never outlive their parent."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -15,6 +16,8 @@ from typing import Self
 from wattfed.config.services import ServiceSettings
 from wattfed.errors import RevokedError, WattfedError, without_traceback
 
+PRELOADED = ["torch", "alembic", "grpc", "httpx", "pydantic_settings", "sqlalchemy", "structlog"]
+"""These libraries start no thread on import, so they are safe to fork. polars does start some."""
 _STOP_S = 8
 _REVOKED_STATUS = 77
 
@@ -26,7 +29,7 @@ class Processes:
         os.environ.setdefault("POLARS_MAX_THREADS", "1")  # The children inherit this, and share this machine's cores.
         # Agents fork from one process that has imported torch, so they start at once and share its memory.
         self._with_torch = multiprocessing.get_context("forkserver")
-        self._with_torch.set_forkserver_preload(["torch"])
+        self._with_torch.set_forkserver_preload(PRELOADED)
 
     def __enter__(self) -> Self:
         self._logs.mkdir(parents=True, exist_ok=True)
@@ -65,6 +68,7 @@ class Processes:
 def _run(package: str, settings: ServiceSettings, log: Path) -> None:
     # Leave the terminal's process group, so that Ctrl-C reaches only the parent, which stops its children in order.
     os.setpgrp()
+    gc.freeze()  # The garbage collector would otherwise touch, and so copy, the memory that it shares with the others.
     with log.open("a") as file:
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

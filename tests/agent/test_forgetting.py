@@ -1,4 +1,5 @@
 import polars as pl
+from safetensors.numpy import load_file
 
 from tests.support.command import wattfed
 from tests.support.deployment import eventually
@@ -36,7 +37,7 @@ def test_a_running_agent_forgets_a_homes_models_of_every_run(deployment, reading
     naming = [path for path in state.rglob("[!.]*") if path.is_file() and b"simulated-01" in path.read_bytes()]
     assert {path.name.partition(".")[0] for path in naming} <= {"simulated-01", "files"}
     assert [path.parent.name for path in state.rglob("simulated-01*")] == ["forgotten"]
-    assert not list(state.glob("*/round.*"))
+    assert all(len(load_file(path)) == 0 for path in state.glob("*/round.*"))
 
     run = deployment.finish(deployment.start_run(tiny(epochs=1)))
     assert deployment.get(f"/v1/runs/{run}/metrics")["agents"]["pair"]["samples"] <= 42

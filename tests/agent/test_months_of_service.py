@@ -90,4 +90,4 @@ def test_an_agent_that_does_not_train_gets_results_and_sends_no_update_or_score(
     assert all("aloof" not in record["agents"] for record in deployment.items(f"/v1/runs/{run}/rounds"))
     report = deployment.get(f"/v1/runs/{run}/metrics")["agents"].get("aloof", {"samples": 0, "scores": {}})
     assert (report["samples"], report["scores"]) == (0, {})
-    assert deployment.logged("coordinator", "agent=aloof disaggregate=0 forecast=0")
+    assert deployment.logged("coordinator", "agent=aloof trains=\n")

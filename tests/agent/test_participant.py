@@ -31,9 +31,9 @@ def sent(joined, table, monkeypatch):
 )
 def test_it_declines_a_spec_that_it_cannot_follow_and_goes_on(joined, sent, table, changes, reason):
     spec = json.dumps(tiny(appliances=["kitchen"]).spec.model_dump(mode="json") | changes)
-    joined.start(share="day", train=True).agent.participant.handle(
-        pb.RoundInstruction(run="a", round=1, epochs=1, spec=spec)
-    )
+    participant = joined.start(share="day", train=True, allow_unmasked=True).agent.participant
+    group = [pb.Member(agent=participant.name, key=participant.subscription().trainers["disaggregate"].key)]
+    participant.handle(pb.RoundInstruction(run="a", round=1, epochs=1, spec=spec, group=group))
     assert reason in sent[-1].declined
     joined.put("next.csv", table.head(43 * 24))
     assert len(joined.poll().published("day")) == 43

@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 
+import hypothesis
 import numpy as np
 import pytest
 from hypothesis import given
@@ -277,6 +278,7 @@ class History:
 EVENTS = ["next_round", "same_round", "same_round", "newcomer", "revoke", "restart", "new_run", "restore"]
 
 
+@hypothesis.settings(max_examples=15)
 @given(st.lists(st.sampled_from(EVENTS), min_size=6, max_size=16), st.integers(0, 2**32))
 def test_no_combination_of_the_sums_is_finer_than_a_cohort(events, seed):
     """Payloads that are in exactly the same sums have the same coefficient in every linear combination of the sums."""

@@ -78,7 +78,7 @@ def test_a_run_says_what_it_waits_for_and_can_be_stopped(deployment):
 def test_a_run_is_stopped_in_mid_training(deployment):
     long_rounds = {"algorithm": {"name": "fedavg", "local_epochs": 100}, "training": {"batch_size": 1}}
     run = deployment.start_run(tiny(appliances=["kitchen"], epochs=100_000, **long_rounds))
-    deployment.await_run(run, lambda run: run["state"] == "running")
+    deployment.await_run(run, lambda run: run["started_at"])
     stopped = deployment.http.post(f"/v1/runs/{run}/stop").json()
     eventually(lambda: deployment.logged("site-1", f'broken off" run={run}'))
     deployment.finish(deployment.start_run(tiny(epochs=1)))

@@ -16,6 +16,7 @@ from wattfed.errors import ReadingsError, SettingsError
 from wattfed.forecasting.series import forecast_days
 from wattfed.models.appliances import CAR, COOLING, includes
 from wattfed.models.model import STARTER, Models, model_on_disk
+from wattfed.names.tasks import TaskName
 from wattfed.readings.clock import DAY_S
 from wattfed.readings.collection import Readings
 from wattfed.readings.home import Home
@@ -67,6 +68,12 @@ def assign(
         {agent: readings.only(ids[agent]) for agent in sorted(ids)},
         trainers,
     )
+
+
+def trainable_days(home: Home) -> dict[TaskName, int]:
+    """Returns the days that a home has for each task. An exempt agent declares their sum as its samples."""
+    hours = hourly(home)
+    return {"disaggregate": training_days(hours), "forecast": forecast_days(hours)}
 
 
 def _for_disaggregation(readings: Readings, settings: RunSettings) -> tuple[RunSettings, Set[str]]:

@@ -34,6 +34,7 @@ from wattfed.training.assignment import (
     cores,
     declared,
     threads_each,
+    trainable_days,
     weekly_profile,
 )
 from wattfed.training.evaluation import Evaluation, Performance
@@ -93,7 +94,9 @@ class LocalRun:
         self.learners = {name: learner for name, learner in candidates.items() if learner.samples}
         if not self.learners:
             raise ReadingsError("No home has enough readings to train on.")
-        roster = {name: learner.samples for name, learner in self.learners.items()}
+        roster = {
+            name: sum(trainable_days(home)[settings.task] for home in assignment.homes[name]) for name in self.learners
+        }
         if settings.privacy and len(roster) < settings.privacy.least_group:
             raise SettingsError(
                 f"privacy.min_group is {settings.privacy.min_group}, but only {len(roster)} agents train."
