@@ -24,6 +24,7 @@ x-agent: &agent
     WATTFED_API_URL: https://api:${WATTFED_HTTPS_PORT:-8443}
     # The operator already holds these files. A `share` column in the households table overrides it.
     WATTFED_SHARE: hour
+    WATTFED_ALLOW_UNMASKED: "true"
   networks: [agents]
   depends_on:
     provision: {condition: service_completed_successfully}

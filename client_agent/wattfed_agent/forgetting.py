@@ -11,7 +11,7 @@ from wattfed.files import atomic
 from wattfed.names.ids import file_name
 from wattfed.names.tasks import TASK_NAMES
 from wattfed_agent.storage.models import ModelStore
-from wattfed_agent.storage.outbox import Outbox
+from wattfed_agent.storage.outbox import OUTBOXES, Outbox
 from wattfed_agent.storage.parquet import ParquetStore
 from wattfed_agent.storage.readings import ReadingsStore
 
@@ -52,7 +52,7 @@ def purge(folder: Path, readings: ReadingsStore) -> set[str]:
     for task in TASK_NAMES:
         ModelStore(folder / task).remove(households)
         # The agent's model in the current run was trained on these households, so it restarts from the shared model.
-        for name in ("round", "scores"):
+        for name in OUTBOXES:
             Outbox(folder / task / name).clear()
     for path in atomic.leftovers(folder):
         if path.parent.name != "forgotten":  # The command may be writing another marker just now.

@@ -20,7 +20,7 @@ from wattfed_agent.client import CoordinatorClient
 from wattfed_agent.homes import Homes
 from wattfed_agent.membership import Membership, RefusalError
 from wattfed_agent.settings import AgentSettings
-from wattfed_agent.storage.outbox import Envelope, Outbox, Stored
+from wattfed_agent.storage.outbox import OUTBOXES, Envelope, Outbox, Stored
 from wattfed_agent.storage.privacy_ledger import PrivacyLedger
 from wattfed_agent.trainer import Trainer, as_tensors, from_tensors
 
@@ -37,15 +37,10 @@ class Responder:
         coordinator: CoordinatorClient,
         ledger: PrivacyLedger,
     ) -> None:
-        self._task, self._homes, self._settings, self._coordinator, self._ledger = (
-            task,
-            homes,
-            settings,
-            coordinator,
-            ledger,
-        )
+        self._task, self._homes, self._settings = task, homes, settings
+        self._coordinator, self._ledger = coordinator, ledger
         self._membership = Membership(settings.dir / task, agent, coordinator.invitation.authority)
-        self._updates, self._scores = (Outbox(settings.dir / task / name) for name in ("round", "scores"))
+        self._counts, self._updates, self._scores = (Outbox(settings.dir / task / name) for name in OUTBOXES)
         self.trainer = Trainer(task, agent, homes, settings, self._membership)
         self.is_exempt = False
         """This is what the agent last declared."""
@@ -73,11 +68,13 @@ class Responder:
     def count(self, instruction: pb.RoundInstruction, spec: TrainingSpec) -> None:
         if not self.is_exempt:
             self._membership.join(instruction)
+        if self.resend(instruction, spec):
+            return
         cohort_size, own = self._checked(instruction, spec)
         census = self.trainer.count(instruction.run, own, cohort_size)
         self._membership.note_data(instruction.run, has_data=bool(census.with_data))
-        masked = self._membership.masked(instruction, census.payload(spec.appliances), Census.shape(spec.appliances))
-        self._coordinator.submit(instruction, pb.Report(), masked)
+        update, shape = Update(census.payload(spec.appliances)), Census.shape(spec.appliances)
+        self._send(instruction, spec, self._store(instruction, spec, update, shape, {}))
 
     def answer(self, instruction: pb.RoundInstruction, spec: TrainingSpec) -> bool:
         """Trains or evaluates, and sends the payload. Returns False if the agent has nothing to train on.
@@ -87,7 +84,7 @@ class Responder:
         if self.resend(instruction, spec):
             return True
         cohort_size, own = self._checked(instruction, spec)
-        outbox, is_round = self._outbox(instruction), instruction.action == pb.ACTION_TRAIN
+        outbox = self._outbox(instruction)
         if (cohort_size > 1 or spec.privacy) and instruction.serial <= (last := outbox.last_serial(instruction.run)):
             raise RefusalError("it has made its one payload for this round already", last + 1)
         limits.check_epochs(instruction.epochs, self._settings)
@@ -96,9 +93,8 @@ class Responder:
         if not (self.trainer.learner(instruction.run, own).samples or sends_zeros or spec.privacy):
             self._coordinator.submit(instruction, pb.Report())
             return False
-        self._send(
-            instruction, spec, (self._train if is_round else self._evaluate)(instruction, spec, own, cohort_size)
-        )
+        work = self._train if instruction.action == pb.ACTION_TRAIN else self._evaluate
+        self._send(instruction, spec, work(instruction, spec, own, cohort_size))
         return True
 
     def adopt(self, instruction: pb.RoundInstruction, spec: TrainingSpec) -> bool:
@@ -138,13 +134,11 @@ class Responder:
         record, comparison = self.trainer.evaluate(instruction, own, fetch, self._state(instruction, spec))
         if spec.privacy:
             (noise,) = spec.privacy.noise(1, accounting.gate_multiplier(spec), cohort_size)
-            shape, payload = quality.VOTE_SHAPE, quality.VOTE_SHAPE.new([quality.vote(self._task, comparison) + noise])
+            payload = quality.VOTE_SHAPE.new([quality.vote(self._task, comparison) + noise])
         else:
             samples = declared_samples(record.samples, cohort_size)
-            shape, payload = (
-                quality.SCORES_SHAPE,
-                quality.scores_payload(self._task, samples, record.scores, comparison),
-            )
+            payload = quality.scores_payload(self._task, samples, record.scores, comparison)
+        shape = quality.VOTE_SHAPE if spec.privacy else quality.SCORES_SHAPE
         return self._store(instruction, spec, Update(payload), shape, {})
 
     def _store(
@@ -155,7 +149,7 @@ class Responder:
         shape: PayloadShape,
         tensors: dict[str, Tensor],
     ) -> Stored:
-        if spec.privacy:
+        if spec.privacy and instruction.action != pb.ACTION_COUNT:
             cost = 1 if instruction.action == pb.ACTION_TRAIN else accounting.gate_cost(spec)
             self._ledger.charge(instruction.run, spec.privacy, cost)
         envelope = Envelope(
@@ -184,7 +178,8 @@ class Responder:
         """Returns a digest of what a payload depends on, and of the agents that it may never be summed without."""
         terms = pb.RoundInstruction()
         terms.CopyFrom(instruction)
-        terms.ClearField("attempt")
+        if instruction.action != pb.ACTION_COUNT:  # A count is made afresh for each attempt, but only once.
+            terms.ClearField("attempt")
         terms.ClearField("active_run")
         if not spec.privacy or spec.privacy.may_regroup:
             terms.ClearField("group")
@@ -192,7 +187,7 @@ class Responder:
         return hashlib.sha256(cohort.encode() + terms.SerializeToString(deterministic=True)).hexdigest()
 
     def _outbox(self, instruction: pb.RoundInstruction) -> Outbox:
-        return self._updates if instruction.action == pb.ACTION_TRAIN else self._scores
+        return {pb.ACTION_COUNT: self._counts, pb.ACTION_TRAIN: self._updates}.get(instruction.action, self._scores)
 
     def _state(self, instruction: pb.RoundInstruction, spec: TrainingSpec) -> AgentState:
         return from_tensors(self._updates.tensors(instruction.run), spec, self._updates.last_serial(instruction.run))

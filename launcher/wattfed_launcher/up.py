@@ -119,6 +119,7 @@ def _start_services(
             readings=folder / READINGS_FILE,
             households=folder / HOUSEHOLDS_FILE,
             share="hour",
+            allow_unmasked=True,
             declare=list(filter(None, attributes)),
             threads=threads_each(max(len(each.trainers) for each in assignments)),
             coordinator=f"{LOOPBACK}:{grpc_port}",

@@ -47,6 +47,9 @@ log = structlog.get_logger()
 class RunDriver:
     """A `RunDriver` drives one task's runs. It plans each round from the last commit, so a restart loses nothing."""
 
+    _admission: Admission
+    """This belongs to the run in progress."""
+
     def __init__(self, task: TaskName, registry: AgentRegistry, writer: DatabaseWriter, signals: Signals) -> None:
         self._task, self._registry, self._write, self._signals = task, registry, writer, signals
         self.active = ActiveModel(task, registry, writer)
@@ -76,7 +79,7 @@ class RunDriver:
 
     async def _drive(self, run: Run) -> None:
         self._admission = Admission(run, self._registry, self._write, self._collector)
-        if stored := await self._write(runs.checkpoint, run.id) if run.started_at else None:
+        if run.started_at and (stored := await self._write(runs.checkpoint, run.id)):
             model, state = stored
         else:
             run, model, state = await self._begin(run)

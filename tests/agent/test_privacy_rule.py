@@ -162,6 +162,14 @@ def test_a_retry_gets_the_same_payload_under_other_masks_and_no_figures_in_the_c
     assert [report for report, _ in agent.sent] == [pb.Report()] * 2
 
 
+def test_one_attempts_masks_never_cover_two_different_counts(eight):
+    agent, cohorts = eight
+    first = agent.answer(instruction := counting(cohorts).instruction_for("a"))
+    agent.samples = 0
+    agent.restart()
+    assert np.array_equal(agent.answer(instruction), first)
+
+
 def test_two_runs_with_one_seed_do_not_repeat_its_training(eight):
     agent, cohorts = eight
     for run in "ab":

@@ -5,6 +5,7 @@ import pytest
 from tests.support.homes import tiny
 from wattfed.config.services import StoreSettings
 from wattfed.errors import ConflictError, SettingsError
+from wattfed.federation.census import Census
 from wattfed.federation.state import RunProgress, RunState
 from wattfed.policy import activation
 from wattfed.policy import runs as policy
@@ -94,3 +95,10 @@ def test_a_run_that_was_queued_while_the_clock_was_fast_starts_at_once(connectio
         tables.runs.update().values(dict.fromkeys(["created_at", "due_at"], tables.now() + timedelta(1)))
     )
     assert runs.next_due(connection, "disaggregate").id == run.id
+
+
+def test_an_incomplete_count_leaves_nothing_out_now_or_later(connection):
+    run = policy.queue(connection, tiny(appliances=["oven", "car", "sauna"], metered_homes={"car": 9}))
+    run = policy.apply_census(connection, run, Census(3, 384, 0, 6, {"oven": 4, "car": 1}), (), whole=False)
+    assert (run.settings.metered_homes, run.settings.homes_per_agent) == ({"oven": 4, "car": 9, "sauna": 0}, 2)
+    assert policy.queue(connection, tiny()).settings.appliances == ("oven", "car", "sauna")

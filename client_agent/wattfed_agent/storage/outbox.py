@@ -12,6 +12,8 @@ from wattfed.federation.payload import PayloadShape
 from wattfed.files.tensorfile import Tensor
 from wattfed_agent.storage.checkpoint import CheckpointFile
 
+OUTBOXES = ("count", "round", "scores")
+"""These are the names of the files in which each task keeps its last payload of each kind."""
 _PAYLOAD = "progress"
 _RUNS_REMEMBERED = 32
 

@@ -105,11 +105,9 @@ class GroupSums:
 
     def leave_out(self, agent: str, problem: str) -> None:
         """Leaves out an agent and its cohort, and gives the rest of their group a new attempt."""
-        if group := self.groups.get(agent):
-            self._retry([group], [cohort for cohort in group.cohorts if agent not in cohort.agents], [agent])
-            self.problems[agent] = problem
-        elif agent in self.problems:
-            self.problems[agent] = problem
+        group = self.groups[agent]
+        self._retry([group], [cohort for cohort in group.cohorts if agent not in cohort.agents], [agent])
+        self.problems[agent] = problem
 
     @property
     def _open_groups(self) -> list[Group]:

@@ -85,7 +85,7 @@ def apply_census(connection: sa.Connection, run: Run, census: Census, learned: C
     else:
         bounds = settings.metered_homes, census.metered_homes
         counts = {name: max(each.get(name, 0) for each in bounds) for name in settings.appliances}
-        settings = settings.replace(metered_homes=counts)
+        settings = settings.replace(metered_homes={name: n for name, n in counts.items() if n or name not in learned})
     settings = settings.replace(homes_per_agent=max(census.homes / max(census.with_data, 1), 1))
     return runs.amend(connection, run.id, settings, note)
 
