@@ -1,4 +1,4 @@
-"""This module measures how much accuracy 4-bit compression and bfloat16 cost on the real data sets."""
+"""This module measures how much accuracy masked, compressed rounds and bfloat16 cost on the real data sets."""
 
 from pathlib import Path
 from statistics import mean
@@ -13,6 +13,7 @@ from wattfed.forecasting.metrics import mean_over
 from wattfed.training.local_run import LocalRun
 
 KINDS = ("4bit", "float32")
+"""Updates at four bits are masked, and those in float32 are not."""
 
 
 def main(data: Path, seeds: int) -> None:

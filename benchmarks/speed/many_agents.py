@@ -1,7 +1,8 @@
-"""This module measures the coordinator under many scripted agents, which fetch weights and submit a fixed update."""
+"""This module measures the coordinator under many scripted agents, which fetch weights and submit a masked update."""
 
 import asyncio
 import resource
+import secrets
 import time
 from statistics import median
 
@@ -18,7 +19,11 @@ from wattfed.contracts import wire
 from wattfed.contracts.invitation import Invitation
 from wattfed.contracts.v2 import coordinator_pb2 as pb
 from wattfed.contracts.v2.coordinator_pb2_grpc import CoordinatorStub
-from wattfed.federation.compression import CODECS
+from wattfed.federation.aggregation import Contribution
+from wattfed.federation.aggregation import grid as grids
+from wattfed.federation.census import Census
+from wattfed.federation.compression import Encoded
+from wattfed.federation.masks import MaskingKey
 from wattfed.policy import enrollment
 from wattfed.store import runs
 from wattfed.store.secrets import new_secret
@@ -26,22 +31,33 @@ from wattfed.store.secrets import new_secret
 ROUNDS = 8
 
 
-async def _agent(invitation: Invitation, credential: str, update: list[pb.SubmitRequest]) -> None:
-    """Runs one scripted agent in this process, over its own TLS connection."""
-    trust = grpc.ssl_channel_credentials(invitation.authority.encode())
+async def _agent(invitation: Invitation, credential: str, delta: np.ndarray, made: dict[object, Encoded]) -> None:
+    """Runs one scripted agent, which is not exempt, over its own TLS connection. It masks as a real one does."""
+    trust, key = grpc.ssl_channel_credentials(invitation.authority.encode()), MaskingKey(secrets.token_bytes(32))
     options = [*wire.CHANNEL_OPTIONS, ("grpc.use_local_subchannel_pool", 1)]
     async with grpc.aio.secure_channel(invitation.coordinator, trust, options) as channel:
         stub, version = CoordinatorStub(channel), b""
         how = {"metadata": (("authorization", f"Bearer {credential}"),), "wait_for_ready": True}
-        async for instruction in stub.Subscribe(pb.SubscribeRequest(samples={"disaggregate": 100}), **how):
+        subscription = pb.SubscribeRequest(trainers={"disaggregate": pb.Trainer(key=bytes.fromhex(key.public))})
+        async for instruction in stub.Subscribe(subscription, **how):
+            where = {"run": instruction.run, "round": instruction.round}
             if instruction.round > ROUNDS:
                 return
-            async for chunk in stub.Fetch(
-                pb.FetchRequest(run=instruction.run, round=instruction.round, version=version), **how
-            ):
-                version = chunk.version or version
-            report = pb.SubmitRequest(report=pb.Report(run=instruction.run, round=instruction.round, samples=100))
-            await stub.Submit([report, *update], **how)
+            if instruction.action == pb.ACTION_WAIT:
+                continue
+            if instruction.action == pb.ACTION_COUNT:
+                payload, shape = Census(1, 128, 0, 1, {"kitchen": 1}).payload(["kitchen"]), Census.shape(["kitchen"])
+            else:
+                async for chunk in stub.Fetch(pb.FetchRequest(**where, version=version), **how):
+                    version = chunk.version or version
+                if (grid := wire.instruction_from(instruction).grid) not in made:  # All agents send the same update.
+                    made[grid] = grids.encode(Contribution([delta], 128, 1, {}), grid, None)[0]
+                payload, shape = made[grid], grids.shape_of(grid, len(delta), None)
+            masked = key.masked(payload, shape, wire.members_from(instruction.group), wire.attempt_from(instruction))
+            report = pb.Report(**where, attempt=instruction.attempt, update_bytes=len(masked))
+            await stub.Submit(
+                [pb.SubmitRequest(report=report), *(pb.SubmitRequest(chunk=c) for c in wire.chunks(masked))], **how
+            )
 
 
 def _run_agents(deployment: Deployment, weights: int, count: int) -> list[float]:
@@ -55,8 +71,7 @@ def _run_agents(deployment: Deployment, weights: int, count: int) -> list[float]
             )
             enrollment.enroll(connection, invitation.secret, credential)
             joined.append((invitation, credential))
-    message, _ = CODECS["4bit"].encode(workload.with_noise([np.zeros(weights, np.float32)], 0)[0], None)
-    update = [pb.SubmitRequest(chunk=chunk) for chunk in wire.chunks(message)]
+    delta, made = workload.with_noise([np.zeros(weights, np.float32)], 0)[0], {}
     run, ends = deployment.start_run(run_settings(weights, count)), []
 
     async def watch() -> None:
@@ -66,7 +81,7 @@ def _run_agents(deployment: Deployment, weights: int, count: int) -> list[float]
             await asyncio.sleep(0.02)
 
     async def together() -> None:
-        await asyncio.gather(watch(), *(_agent(*each, update) for each in joined))
+        await asyncio.gather(watch(), *(_agent(*each, delta, made) for each in joined))
 
     uvloop.run(together())
     return np.diff(ends).tolist()
@@ -75,16 +90,17 @@ def _run_agents(deployment: Deployment, weights: int, count: int) -> list[float]
 def main() -> None:
     most = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
-    with untrained() as deployment:
-        pid = deployment.running["coordinator"].pid
-        idle_mb, idle_s = peak_mb(pid), cpu_s([pid])
-        seconds = _run_agents(deployment, 100_000, 1000)
-        round_s = (cpu_s([pid]) - idle_s) / ROUNDS
-        show(
-            "A round of 1,000 agents at 100,000 weights",
-            f"{median(seconds):.2f} s, at most {max(seconds):.2f} s",
-            f"the coordinator: {round_s:.2f} CPU s a round, {idle_mb:.0f} MB before and {peak_mb(pid):.0f} MB after",
-        )
+    for count in (250, 1000):
+        with untrained() as deployment:
+            pid = deployment.running["coordinator"].pid
+            idle_mb, idle_s = peak_mb(pid), cpu_s([pid])
+            seconds = _run_agents(deployment, 100_000, count)
+            each_ms = 1000 * (cpu_s([pid]) - idle_s) / ROUNDS / count
+            show(
+                f"A masked round of {count:,} agents at 100,000 weights",
+                f"{median(seconds):.2f} s, at most {max(seconds):.2f} s",
+                f"the coordinator: {each_ms:.2f} CPU ms an agent, from {idle_mb:.0f} MB to {peak_mb(pid):.0f} MB",
+            )
     peaks = []
     for count in (5, 50):
         with untrained() as deployment:

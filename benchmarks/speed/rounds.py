@@ -38,10 +38,11 @@ def counter(deployment: Deployment, run: str) -> Callable[[], int]:
 
 def wattfed_round_cost(weights: int, rounds: int, /, **settings: object) -> RoundCost:
     with untrained() as deployment:
+        wanted = run_settings(weights, AGENTS, **settings)
         names = [f"agent-{number}" for number in range(AGENTS)]
         for name, home in zip(names, wattfed.simulate(days=3), strict=False):
-            deployment.add_agent(name, [home], poll_s=30, threads=1)
-        run = deployment.start_run(run_settings(weights, AGENTS, **settings))
+            deployment.add_agent(name, [home], poll_s=30, threads=1, allow_unmasked=bool(wanted.why_unmasked))
+        run = deployment.start_run(wanted)
         pids = [deployment.running[name].pid for name in ("coordinator", *names)]
         return round_cost(pids, counter(deployment, run), rounds)
 
@@ -67,18 +68,31 @@ def flower_round_cost(python: Path, weights: int, rounds: int) -> RoundCost:
         return round_cost(pids, lambda: Path(log.name).read_text().count("\n"), rounds)
 
 
+def secagg_round_cost(python: Path, weights: int, rounds: int) -> RoundCost:
+    printed = subprocess.check_output([python, "-m", "benchmarks.speed.flower_secagg", str(weights), str(rounds)])
+    cpu_s, megabytes = map(float, printed.split())
+    return RoundCost(cpu_s, megabytes, cpu_s)
+
+
 def main(flower_python: Path) -> None:
+    def figures(cost: RoundCost) -> str:
+        return f"{cost.cpu_s:.4f} CPU s, {cost.megabytes:.2f} MB"
+
+    fedavg, off = {"algorithm": {"name": "fedavg"}}, {"rounds": {"masking": "off"}}
     for weights, rounds in SIZES.items():
-        peer = flower_round_cost(flower_python, weights, rounds)
-        show(f"A round of {weights:,} weights: Flower, FedAvg", f"{peer.cpu_s:.4f} CPU s, {peer.megabytes:.2f} MB")
+        peers = {
+            "Flower": flower_round_cost(flower_python, weights, rounds),
+            "SecAgg+": secagg_round_cost(flower_python, weights, rounds // 10),
+        }
+        for name, peer in peers.items():
+            show(f"A round of {weights:,} weights: {name}, FedAvg", figures(peer))
         for label, settings in {
-            "FedAvg": {"algorithm": {"name": "fedavg"}},
-            "L2GD with momentum": {},
-            "FedAvg in float32": {"algorithm": {"name": "fedavg"}, "rounds": {"compression": "float32"}},
+            "FedAvg, masked": fedavg,
+            "L2GD with momentum, masked": {},
+            "FedAvg": fedavg | off,
+            "L2GD with momentum": off,
+            "FedAvg in float32": fedavg | {"rounds": {"compression": "float32"}},
         }.items():
             ours = wattfed_round_cost(weights, rounds, **settings)
-            show(
-                f"  wattfed, {label}",
-                f"{ours.cpu_s:.4f} CPU s, {ours.megabytes:.2f} MB",
-                f"{peer.cpu_s / ours.cpu_s:.2f} times less CPU, {peer.megabytes / ours.megabytes:.2f} times fewer MB",
-            )
+            ratios = (f"{n} {p.cpu_s / ours.cpu_s:.2f} / {p.megabytes / ours.megabytes:.2f}" for n, p in peers.items())
+            show(f"  wattfed, {label}", figures(ours), f"times less CPU / MB than {', '.join(ratios)}")

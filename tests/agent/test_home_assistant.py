@@ -301,7 +301,8 @@ def test_joining_later_keeps_the_home_and_replaces_the_starters_appliances(ha, s
     deployment.start_agent("maple", join=deployment.invite("maple"), share="hour", **own)
     eventually(lambda: deployment.http.get("/v1/households/maple").is_success)
     assert [path.name for path in folder.glob("state/readings/*")] == ["maple.parquet"]
-    assert deployment.items("/v1/households/maple/breakdown", resolution="day") == []
+    days = eventually(lambda: deployment.items("/v1/households/maple/breakdown", resolution="day"))
+    assert {day["run"] for day in days} == {"starter"}
 
     written = deployment.logged("maple", "written to Home Assistant")
     run = deployment.finish(deployment.start_run(tiny(appliances=["kitchen"], epochs=1)))

@@ -15,13 +15,13 @@ from wattfed_server.settings import ServerSettings
 
 
 def run_settings(weights: int, agents: int, **more: object) -> RunSettings:
-    """Returns settings for an endless run. The model size is passed in `metered_homes`, which is otherwise unused."""
-    default_at_size = {"appliances": ["weights"], "metered_homes": {"weights": weights}, "epochs": 100_000}
+    """Returns settings for an endless run. The model size is passed in `seed`."""
+    default_at_size = {"appliances": ["kitchen"], "seed": weights, "epochs": 100_000}
     return RunSettings.load(**default_at_size, rounds={"min_agents": agents, "quorum": 1}).replace(**more)
 
 
 def _initial_model(spec: TrainingSpec, _: Model | None) -> Model:
-    weights = workload.initial(spec.metered_homes["weights"])
+    weights = workload.initial(spec.seed)
     layout = tuple((str(at), tensor.shape) for at, tensor in enumerate(np.array_split(weights, workload.TENSORS)))
     return Model(spec, layout, weights)
 

@@ -1,0 +1,1 @@
+"""This package measures what masking, robust rules and differential privacy cost, and what still leaks."""
