@@ -20,8 +20,9 @@ demo: $(VENV)/.installed
 
 install: $(VENV)/.installed
 
+# Three workers keep two cores busy, since many tests wait for other processes.
 test: $(VENV)/.installed-dev
-	$(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses 3 --dist loadfile $(ARGS)
 
 test-compose: $(VENV)/.installed-dev
 	$(BIN)/pytest -m compose $(ARGS)

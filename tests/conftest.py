@@ -1,4 +1,7 @@
+import gc
+
 import pytest
+import torch
 from hypothesis import settings
 
 import wattfed
@@ -6,6 +9,10 @@ from tests.support.deployment import Deployment
 from tests.support.homes import tiny
 from tests.support.open_meteo import imitated_open_meteo
 from tests.support.stores import Postgres, Redis
+
+# The workers share the cores, and threads that wait for each other would waste them.
+torch.set_num_threads(1)
+gc.set_threshold(50_000)
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -91,7 +91,7 @@ def main(homes: wattfed.Readings) -> None:
     for label, (its_settings, away, runs) in {
         "Unmasked": (settings.replace(rounds={"compression": "float32"}), 0, 1),
         "Masked": (settings, 0, 1),
-        "Masked, each agent late in one round in five": (settings, 0.2, 1),
+        "Masked, late one round in five": (settings, 0.2, 1),
         f"The same over {RUNS} runs": (settings, 0.2, RUNS),
     }.items():
         seen: dict[str, list[np.ndarray]] = defaultdict(list)

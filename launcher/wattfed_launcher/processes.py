@@ -16,7 +16,7 @@ from typing import Self
 from wattfed.config.services import ServiceSettings
 from wattfed.errors import RevokedError, WattfedError, without_traceback
 
-PRELOADED = ["torch", "alembic", "grpc", "httpx", "pydantic_settings", "sqlalchemy", "structlog"]
+PRELOADED = ["torch", "alembic.command", "fastapi", "grpc", "httpx", "pydantic_settings", "structlog", "uvicorn"]
 """These libraries start no thread on import, so they are safe to fork. polars does start some."""
 _STOP_S = 8
 _REVOKED_STATUS = 77
@@ -27,18 +27,17 @@ class Processes:
         self._logs = logs
         self._children: dict[BaseProcess, Path] = {}
         os.environ.setdefault("POLARS_MAX_THREADS", "1")  # The children inherit this, and share this machine's cores.
-        # Agents fork from one process that has imported torch, so they start at once and share its memory.
-        self._with_torch = multiprocessing.get_context("forkserver")
-        self._with_torch.set_forkserver_preload(PRELOADED)
+        # Services fork from one process that has imported the libraries, so they start at once and share its memory.
+        self._context = multiprocessing.get_context("forkserver")
+        self._context.set_forkserver_preload(PRELOADED)
 
     def __enter__(self) -> Self:
         self._logs.mkdir(parents=True, exist_ok=True)
         return self
 
     def start(self, name: str, package: str, settings: ServiceSettings) -> BaseProcess:
-        context = multiprocessing.get_context("spawn") if package == "wattfed_api" else self._with_torch
         log = self._logs / f"{name}.log"
-        child = context.Process(target=_run, args=(package, settings, log), name=name)
+        child = self._context.Process(target=_run, args=(package, settings, log), name=name)
         child.start()
         self._children[child] = log
         return child

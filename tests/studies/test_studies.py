@@ -26,6 +26,11 @@ def homes():
     return wattfed.simulate(sites=3, days=65)
 
 
+@pytest.fixture(scope="module")
+def few():
+    return wattfed.simulate(sites=3, homes_per_site=2, days=42)
+
+
 @pytest.fixture
 def size(file):
     quick = "epochs = 2\n[model]\nunits = 8\n[training]\nhousehold_epochs = 1\nholdout_every_weeks = 3"
@@ -50,8 +55,8 @@ def test_the_splits_are_what_their_names_say(homes):
     assert (fifth.sum(), off[fifth].min() >= off[~fifth].max()) == (78, True)
 
 
-def test_an_interrupted_study_resumes_and_other_data_starts_afresh(tmp_path, homes, size):
-    def run(folder, readings=homes, stop_at=None):
+def test_an_interrupted_study_resumes_and_other_data_starts_afresh(tmp_path, few, size):
+    def run(folder, readings=few, stop_at=None):
         trained = []
 
         def progress(activity, done, total):
@@ -66,7 +71,7 @@ def test_an_interrupted_study_resumes_and_other_data_starts_afresh(tmp_path, hom
     with pytest.raises(KeyboardInterrupt):
         run("broken", stop_at=4)
     assert run("broken") == (count - 4, whole)
-    assert run("broken", homes.only(list(homes.households)[1:]))[0] == count
+    assert run("broken", few.only(list(few.households)[1:]))[0] == count
     overall = dict(pl.read_csv(tmp_path / "whole/weather/overall.csv").select("method", "Eacc").rows())
     assert overall["always zero"] == 0.5 < overall["a fixed share of the load"]
     assert len(set(overall.values())) == len(overall) == 9
@@ -101,8 +106,8 @@ def test_clustering_gives_each_table_as_a_mean_over_clients(tmp_path, size):
 
 
 @pytest.mark.parametrize("task", ["disaggregate", "forecast"])
-def test_compare_runs_an_algorithm_from_outside_the_package(tmp_path, homes, size, task):
-    homes.save(tmp_path)
+def test_compare_runs_an_algorithm_from_outside_the_package(tmp_path, few, size, task):
+    few.save(tmp_path)
     files = [tmp_path / "readings.parquet", "--households", tmp_path / "households.csv", "--config", size.config]
     own = "examples.fedadagrad:FedAdagrad"
     chosen = ["--algorithm", "fedavg", "--algorithm", own, "--task", task, "--seeds", 2, "-o", tmp_path]

@@ -39,13 +39,13 @@ def free_port():
 
 def eventually(check, timeout_s=90):
     """Polls `check` and returns its first true value. The timeout only ends a test that has already failed."""
-    deadline = time.monotonic() + timeout_s
+    deadline, pause_s = time.monotonic() + timeout_s, 0.03
     while True:
         with suppress(httpx.TransportError):
             if value := check():
                 return value
         assert time.monotonic() < deadline, "the awaited condition never held"
-        time.sleep(0.05)
+        time.sleep(pause_s := min(1.2 * pause_s, 0.15))
 
 
 def bearer(token):

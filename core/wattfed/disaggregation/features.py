@@ -11,7 +11,7 @@ import numpy as np
 
 from wattfed.config.spec import TrainingSpec
 from wattfed.disaggregation.days import Days, Grid
-from wattfed.disaggregation.rolling import Series, mean, quantiles, rolling_mean, shifted
+from wattfed.disaggregation.rolling import Series, mean, quantiles, rolling_mean, rolling_std, shifted
 from wattfed.disaggregation.windows import windows
 from wattfed.readings.clock import YEAR_DAYS, is_weekend
 
@@ -106,14 +106,14 @@ def _context_features(days: Days) -> dict[str, Series]:
         "day_min": _level(day_min),
         "day_max": _level(day_max),
         "fortnight_hour_mean": _level(usual),
-        "fortnight_hour_std": _level(np.sqrt(np.maximum(rolling_mean(load * load) - usual * usual, 0))),
+        "fortnight_hour_std": _level(rolling_std(load, usual)),
         "fortnight_hour_min": _level(reduce(np.fmin, nearby)),
         "fortnight_day_min": _level(rolling_mean(day_min)),
         "fortnight_day_mean": _level(rolling_mean(day_mean)),
         "rise": _change(rise),
         "next_rise": _change(np.append(rise.ravel()[1:], np.float32(np.nan)).reshape(load.shape)),
         "above_fortnight": _change(load - usual),
-        "capped_load": np.minimum(load / 3, 5),
+        "capped_load": (load / 3).clip(max=5),
         "load_unknown": np.isnan(load),
         **_CLOCK,
         "weekend": is_weekend(days.dates[:, None]),

@@ -27,6 +27,12 @@ def rolling_mean(series: Series, radius: int = 7) -> Series:
     return np.asarray(np.where(count > 0, total / count, np.nan), np.float32)
 
 
+def rolling_std(series: Series, its_mean: Series, radius: int = 7) -> Series:
+    """Returns the standard deviation that goes with a `rolling_mean`."""
+    variance: Series = rolling_mean(series * series, radius) - its_mean * its_mean
+    return np.sqrt(variance.clip(min=0))
+
+
 def shifted(series: Series, radius: int = 7) -> list[Series]:
     """Returns copies of the series, shifted by each number of days from −`radius` to `radius`."""
     edge = np.full((radius, series.shape[1]), np.nan, np.float32)

@@ -10,7 +10,7 @@ import numpy as np
 
 from wattfed.disaggregation.days import Days, Grid
 from wattfed.disaggregation.features import ONE_DAY, stacked
-from wattfed.disaggregation.rolling import Series, mean, quantiles, rolling_mean, shifted
+from wattfed.disaggregation.rolling import Series, mean, quantiles, rolling_mean, rolling_std, shifted
 from wattfed.readings.clock import YEAR_DAYS, is_weekend
 
 _HOUR_ANGLE = np.arange(24) * np.pi / 12
@@ -55,7 +55,7 @@ def _named(days: Days, net_kwh: Grid) -> dict[str, Series]:
         "nearby_hour_mean": usual,
         "nearby_hour_min": reduce(np.fmin, nearby),
         "nearby_hour_max": reduce(np.fmax, nearby),
-        "nearby_hour_std": np.sqrt(np.maximum(rolling_mean(net * net, _NEARBY_DAYS) - usual * usual, 0)),
+        "nearby_hour_std": rolling_std(net, usual, _NEARBY_DAYS),
         "year_hour_min": np.fmin.reduce(net, 0)[None],
         "year_hour_mean": mean(net, 0),
         "night": night,

@@ -80,15 +80,16 @@ def _columns(series: Series, *, weather: bool) -> tuple[_Columns, _Columns]:
     usual, weekend = same_slot(load, BASELINE_DAYS), is_weekend(series.clock_s // DAY_S)
     like_days = [same_slot(np.where(weekend == each, smooth, np.nan), 42, reach=reach) for each in (False, True)]
     spans = {hours: max(hours * day // 24, 1) for hours in _RECENT_HOURS}
+    change, deviation, log_load = np.abs(load - _lagged(load, 1)), np.abs(load - usual), np.log(load + 0.01)
     in_kwh = {
         **{f"past.lag_{steps}": _lagged(load, steps) for steps in range(1, _LAST_STEPS + 1)},
         **{f"past.mean_{hours}h": recent_mean(load, span) for hours, span in spans.items()},
         "past.usual_lag_1": recent_mean(usual, 1),
         **{f"past.usual_{hours}h": recent_mean(usual, spans[hours]) for hours in (1, 3, 6)},
-        "past.change_6h": recent_mean(np.abs(load - _lagged(load, 1)), spans[6]),
-        "past.deviation_24h": recent_mean(np.abs(load - usual), spans[24]),
-        "past.deviation_14d": recent_mean(np.abs(load - usual), 14 * day),
-        "past.geometric_24h": np.exp(recent_mean(np.log(load + 0.01), day)),
+        "past.change_6h": recent_mean(change, spans[6]),
+        "past.deviation_24h": recent_mean(deviation, spans[24]),
+        "past.deviation_14d": recent_mean(deviation, 14 * day),
+        "past.geometric_24h": np.exp(recent_mean(log_load, day)),
         # These describe the same time of day on earlier days.
         "ahead.smooth_28d": same_slot(smooth, BASELINE_DAYS, reach=reach),
         "ahead.mean_28d": usual,

@@ -96,7 +96,7 @@ def window_sums(values: Values, length: int) -> tuple[Values, Values]:
 
 def recent_mean(values: Values, length: int) -> Values:
     total, count = window_sums(values, length)
-    return np.asarray(np.where(count > 0, total / np.maximum(count, 1), np.nan), np.float32)
+    return np.asarray(np.where(count > 0, total / count.clip(min=1), np.nan), np.float32)
 
 
 def series_of(home: Home, settings: ForecastSettings) -> Series:

@@ -80,8 +80,8 @@ def resampled(table: pl.DataFrame, step_s: int, offset_s: int) -> pl.DataFrame:
     if np.array_equal(starts, edges[:-1]) and (durations == step_s).all():
         return table
     # Find the row in which each edge falls, and the fraction of that row that lies before the edge.
-    row = np.maximum(np.searchsorted(starts, edges, side="right") - 1, 0)
-    passed = np.clip((edges - starts[row]) / durations[row], 0, 1)
+    row = (np.searchsorted(starts, edges, side="right") - 1).clip(min=0)
+    passed = ((edges - starts[row]) / durations[row]).clip(0, 1)
 
     def between_edges(amounts: Floats) -> Floats:
         return np.asarray(np.diff(np.cumsum(amounts)[row] - (1 - passed) * amounts[row]))

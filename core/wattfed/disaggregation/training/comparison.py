@@ -67,4 +67,4 @@ def _mean_shares(homes: Sequence[ScoredHome]) -> Grid:
     """Return each appliance's share of the load in the hours in which it was metered."""
     used = sum(np.nansum(home.days.appliances_kwh, axis=(0, 1)) for home in homes)
     loads = sum(np.tensordot(np.nan_to_num(h.days.load_kwh), np.isfinite(h.days.appliances_kwh), 2) for h in homes)
-    return np.asarray(used / np.maximum(loads, 1e-9), np.float32)
+    return np.asarray(used / np.clip(loads, 1e-9, None), np.float32)
