@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 import pytest
@@ -6,6 +8,10 @@ import wattfed
 from tests.support.command import wattfed as command
 from tests.support.homes import home
 from tests.support.synthetic import car_kwh, cooling_kwh, household_kwh, metered, panels_kwh
+from wattfed.disaggregation.days import days_of
+from wattfed.disaggregation.features import Features
+from wattfed.disaggregation.ownership import OwnershipNetwork, ownership
+from wattfed.disaggregation.stages import load_stage
 
 LOAD = household_kwh(365)
 
@@ -73,3 +79,10 @@ def test_the_command_writes_the_table(tmp_path):
     chances = dict(pl.read_csv(tmp_path / "found.csv").select("appliance", "probability").iter_rows())
     assert (np.round(chances["car"]), chances["solar"]) == (1, 0)
     assert "does not know sauna" in command(*words, "--has", "sauna", cwd=tmp_path, status=1).stderr
+
+
+def test_a_heat_pump_is_less_likely_in_north_america_and_nothing_else_changes():
+    days, network = days_of(metered(household_kwh(60)), ()), load_stage(OwnershipNetwork)
+    here, there = (ownership(network, Features(replace(days, north_american=each))) for each in (False, True))
+    assert there.pop("heat_pump") < here.pop("heat_pump")
+    assert there == here

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from wattfed.names.zones import latitude_of
+from wattfed.names.zones import is_in_north_america, latitude_of
 from wattfed.readings.home import Home
 from wattfed.readings.load import load_kwh
 from wattfed.readings.periods import calendar_of
@@ -39,6 +39,8 @@ class Days:
     """
     latitude: float = np.nan
     """This is the household's own latitude if it gave one, and otherwise that of its time zone's main city."""
+    north_american: bool | None = None
+    """This says whether the home's time zone is in the US or Canada."""
 
     @cached_property
     def metered_hours(self) -> Mask:
@@ -53,7 +55,9 @@ class Days:
     def __getitem__(self, rows: slice | Mask | NDArray[np.intp]) -> Days:
         grids = (self.load_kwh, self.temperature_c, self.humidity_pct, self.appliances_kwh)
         load, temperature, humidity, appliances = (grid[rows] for grid in grids)
-        return Days(self.dates[rows], load, temperature, humidity, appliances, self.owns, self.latitude)
+        return Days(
+            self.dates[rows], load, temperature, humidity, appliances, self.owns, self.latitude, self.north_american
+        )
 
 
 class DayGrid:
@@ -94,6 +98,7 @@ class DayGrid:
             appliances_kwh=used,
             owns=answers_of(household.owns, appliances),
             latitude=np.nan if latitude is None else latitude,
+            north_american=is_in_north_america(hours.timezone),
         )
 
 

@@ -11,6 +11,8 @@ from wattfed.learning.dropout import Dropout
 QUESTIONS = ("heating", "heat_pump", "cooling", "water_heater")
 _UNITS, _VIEWS = 32, 4
 _MOST_DAYS = 96
+# 37% of the remixed homes that the network learned from had a heat pump, and 21% of the real American ones.
+_AMERICAN_HEAT_PUMP_LOG_ODDS = -0.8
 
 
 class OwnershipNetwork(Stage):
@@ -47,5 +49,7 @@ def ownership(network: OwnershipNetwork, features: Features) -> dict[str, float]
         return {}
     rows = np.flatnonzero(known >= known.max() / 2)
     rows = rows[np.unique(np.linspace(0, len(rows) - 1, _MOST_DAYS).astype(int))]
-    probabilities = network(as_batch(features.select(network.features)[rows]))[0].sigmoid()
-    return dict(zip(QUESTIONS, probabilities.tolist(), strict=True))
+    log_odds = network(as_batch(features.select(network.features)[rows]))[0]
+    if features.days.north_american:
+        log_odds[QUESTIONS.index("heat_pump")] += _AMERICAN_HEAT_PUMP_LOG_ODDS
+    return dict(zip(QUESTIONS, log_odds.sigmoid().tolist(), strict=True))

@@ -17,6 +17,8 @@ from wattfed.simulation.parts import Parts
 from wattfed.simulation.patterns import drift, log_uniform, logistic, on_timer, one_of
 
 _SMALLER_AT_HOME, _SMALLER_ELSEWHERE = 0.15, 0.6
+# Heat pumps and cooling are made commoner than among the real homes, since they are in many other places.
+_PREVALENCE = 0.6
 _OTHER_TIME_ZONE = 0.25
 _TIMED_WATER_HEATER, _POOL_PUMP, _SAUNA = 0.3, 0.06, 0.04
 _WITHOUT_WEATHER, _WITHOUT_LATITUDE, _SHORT, _WITH_GAPS = 0.45, 0.08, 0.2, 0.15
@@ -33,7 +35,7 @@ class Simulator:
     """A `Simulator` makes homes from `parts`. Each depends only on the parts and on the generator that is passed."""
 
     def __init__(self, parts: Parts) -> None:
-        self.parts, self._remixer = parts, Remixer(parts.homes)
+        self.parts, self._remixer = parts, Remixer(parts.homes, _PREVALENCE)
 
     def home(self, rng: Generator, *, elsewhere: bool) -> SimulatedHome:
         """Returns a sub-metered home. One from `elsewhere` has a made-up climate, and heating and cooling to suit."""

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -29,6 +31,14 @@ def test_a_remixed_home_adds_up_and_invents_no_reading(homes, seed):
         assert not np.nansum(days.appliances_kwh[..., days.owns == 0])
         assert np.isnan(days.appliances_kwh[..., APPLIANCES.index("office")]).all()
     assert sum(days.metered.sum() for days in Remixer(homes).variants(1, rng)) == 32
+
+
+def test_remixing_leaves_a_rare_appliance_about_as_rare(homes):
+    owns, kwh = np.full(len(APPLIANCES), np.nan, np.float32), homes[2].appliances_kwh.copy()
+    kwh[..., 0] = np.nan
+    owner, other = (replace(homes[2], owns=np.array([answer, *owns[1:]], np.float32)) for answer in (1, 0))
+    remixer, rng = Remixer([owner] * 4 + [replace(other, appliances_kwh=kwh)] * 16), np.random.default_rng(0)
+    assert np.mean([remixer.mixed(number % 20, rng).owns[0] for number in range(600)]) == pytest.approx(0.2, abs=0.05)
 
 
 def test_held_out_appliance_readings_never_reach_training(readings):

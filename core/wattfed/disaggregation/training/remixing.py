@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from wattfed.disaggregation.days import Days, Grid
 
 _REMIXED = 0.8
-_SWAPPED, _ADDED, _REMOVED = 0.5, 0.3, 0.2
+_SWAPPED, _REDRAWN = 0.5, 0.5
 _SCALE_SIGMA = 0.3
 _WITHOUT_ANSWERS, _WITHOUT_WEATHER, _IN_PIECES = 0.3, 0.2, 0.15
 _SHORTEST_DAYS, _LONGEST_DAYS = 14, 180
@@ -18,9 +18,12 @@ _SHORTEST_DAYS, _LONGEST_DAYS = 14, 180
 class Remixer:
     """A `Remixer` mixes appliances between `homes`, whose held-out appliance readings must already be NaN."""
 
-    def __init__(self, homes: Sequence[Days]) -> None:
+    def __init__(self, homes: Sequence[Days], prevalence: float | None = None) -> None:
+        """An appliance that is added and removed stays about as common as among `homes`, or tends to `prevalence`."""
         self._homes = homes
         self._metered = np.array([np.isfinite(home.appliances_kwh).any(axis=(0, 1)) for home in homes])
+        owners = self._metered.sum(axis=0)
+        self._prevalence = np.full(np.shape(owners), prevalence or (owners + 1) / (len(homes) + 2))
         self._other_kwh = [(home.load_kwh - np.nansum(home.appliances_kwh, axis=-1)).clip(min=0) for home in homes]
         self._day_c = [np.nan_to_num(home.temperature_c.mean(axis=1), nan=12) for home in homes]
         self._usable = [np.isfinite(home.appliances_kwh.sum(axis=1)) for home in homes]
@@ -54,9 +57,10 @@ class Remixer:
         for place, metered in enumerate(self._metered[number]):
             donors = np.flatnonzero(self._metered[:, place])
             asked = np.isfinite(owns[place])
-            if metered and asked and rng.random() < _REMOVED:
+            prevalence = self._prevalence[place]
+            if metered and asked and rng.random() < _REDRAWN * (1 - prevalence):
                 owns[place] = 0
-            elif len(donors) and rng.random() < (_SWAPPED if metered else _ADDED * (owns[place] == 0)):
+            elif len(donors) and rng.random() < (_SWAPPED if metered else _REDRAWN * prevalence * (owns[place] == 0)):
                 used[..., place] = self._borrowed(number, int(rng.choice(donors)), place, rng)
                 owns[place] = 1 if asked else np.nan
             else:
