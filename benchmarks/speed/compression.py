@@ -13,7 +13,7 @@ from wattfed.forecasting.metrics import mean_over
 from wattfed.training.local_run import LocalRun
 
 KINDS = ("4bit", "float32")
-"""Updates at four bits are masked, and those in float32 are not."""
+"""The first is the default, which is masked. Updates in float32 are not."""
 
 
 def main(data: Path, seeds: int) -> None:

@@ -115,6 +115,7 @@ def test_the_operator_starts_watches_stops_and_compares_runs(page, served):
     expect(page.get_by_role("table", name="Clusters")).to_contain_text("site-2")
     coins = page.get_by_role("list", name="Coin flips by round").get_by_role("listitem")
     expect(coins.nth(coins.count())).to_be_visible()
+    expect(page.get_by_text("only agents that allow it showed their updates")).to_be_visible()
     button(page, "Stop").click()
     expect(page.locator(".badge")).to_have_text("stopped")
     run = page.url.rpartition("=")[2]

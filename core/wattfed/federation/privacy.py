@@ -19,7 +19,7 @@ class Privacy(StrictModel, frozen=True):
 
     epsilon: float = Field(ge=0.1, le=1000, description="The run's budget ε. Training stops when it is spent.")
     delta: float = Field(1e-5, ge=1e-12, le=0.01, description="δ, which should be well below one over the agents.")
-    max_norm: float = Field(0.1, ge=1e-6, le=1000, description="Every update is clipped to this norm.")
+    max_norm: float = Field(0.03, ge=1e-6, le=1000, description="Every update is clipped to this norm.")
     min_group: int = Field(
         MIN_COHORT, ge=MIN_COHORT, le=256, description="Above 3, this many agents share the noise of each sum."
     )
