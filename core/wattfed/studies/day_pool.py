@@ -58,7 +58,9 @@ class DayPool:
         self.home_of = np.repeat(np.arange(len(kept)), [len(days.dates) for days in kept])
         names = "dates", "load_kwh", "temperature_c", "humidity_pct", "appliances_kwh"
         pooled = {name: np.concatenate([getattr(days, name) for days in kept]) for name in names}
-        self.days = Days(**pooled, owns=np.full(len(self.appliances), np.nan, np.float32), latitude=np.nan)
+        self.days = Days(
+            **pooled, owns=np.full(len(self.appliances), np.nan, np.float32), latitude=np.nan, north_american=None
+        )
         if len(self.home_of) < 14 * CLIENTS:
             raise ReadingsError(
                 f"A study needs {14 * CLIENTS} days of appliance readings. These have {len(self.home_of)}."
